@@ -6,7 +6,7 @@ BIN := $(CARGO_TARGET_DIR)/release
 CARGO := scripts/with-rocksdb cargo
 ALL := --release --locked --workspace
 
-.PHONY: run test test-services chaos sabotage build install lint bench setup
+.PHONY: run test test-services chaos sabotage outside-crate build install lint bench setup
 
 run: build
 	PATH="$(BIN):$$PATH" examples/tour
@@ -30,6 +30,9 @@ chaos: build
 
 sabotage: build
 	tests/chaos/sabotage
+
+outside-crate: setup
+	tests/outside-crate --release
 
 build: setup
 	$(CARGO) build $(ALL)

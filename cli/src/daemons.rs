@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use thalweg_common::settings::keys;
-use thalweg_jobmanager::JobManager;
+use thalweg_jobmanager::{JobManager, OpenStore};
 use thalweg_taskmanager::TaskManager;
 
 use crate::process::{self, DAEMON_LOGS, StopSignals};
@@ -42,7 +42,7 @@ struct JobManagerFlags {
 /// Thalweg's TaskManager: offers slots and runs tasks
 #[derive(Parser)]
 #[command(name = "thalweg-taskmanager", version)]
-struct TaskManagerFlags {
+pub(crate) struct TaskManagerFlags {
     /// Holds its id and local copies of state
     #[arg(long, value_name = "DIR")]
     data_dir: PathBuf,
@@ -64,11 +64,11 @@ struct TaskManagerFlags {
 }
 
 /// Runs the JobManager daemon until it is told to stop.
-pub fn jobmanager_main() -> ExitCode {
+pub fn jobmanager_main(store: OpenStore) -> ExitCode {
     let JobManagerFlags { data_dir, listen, http, peers, join, settings } = JobManagerFlags::parse();
     process::run(DAEMON_LOGS, async {
         let (mut signals, settings) = (StopSignals::catch()?, settings.read()?.merged());
-        let config = thalweg_jobmanager::Config { data_dir, durable: true, listen, http, peers, join, settings };
+        let config = thalweg_jobmanager::Config { data_dir, durable: Some(store), listen, http, peers, join, settings };
         let mut jobmanager = JobManager::start(config).await?;
         tokio::select! {
             error = jobmanager.failure() => return Err(error),
@@ -80,7 +80,11 @@ pub fn jobmanager_main() -> ExitCode {
 
 /// Runs the TaskManager daemon until it is told to stop.
 pub fn taskmanager_main() -> ExitCode {
-    let TaskManagerFlags { data_dir, jobmanager, slots, listen, settings } = TaskManagerFlags::parse();
+    serve_as_taskmanager(TaskManagerFlags::parse())
+}
+
+pub(crate) fn serve_as_taskmanager(flags: TaskManagerFlags) -> ExitCode {
+    let TaskManagerFlags { data_dir, jobmanager, slots, listen, settings } = flags;
     process::run(DAEMON_LOGS, async {
         let (mut signals, settings) = (StopSignals::catch()?, settings.read()?.merged());
         let slots = slots.unwrap_or(settings.get(&keys::TASK_SLOTS));

@@ -1,19 +1,22 @@
 //! A JobManager and a TaskManager in this process. They are the daemons' code, and talk gRPC on loopback.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use tempfile::TempDir;
 use thalweg_common::{Error, Result, Settings};
-use thalweg_jobmanager::JobManager;
+use thalweg_jobmanager::{JobManager, OpenStore};
 use thalweg_taskmanager::TaskManager;
 
+use crate::client::Client;
+use crate::commands::describe;
 use crate::setting_flags::Layers;
 
 pub const FREE_LOOPBACK_PORT: &str = "127.0.0.1:0";
 
 pub struct EmbeddedConfig {
     /// Without it the cluster is temporary.
-    pub data_dir: Option<PathBuf>,
+    pub data_dir: Option<(PathBuf, OpenStore)>,
     pub listen: String,
     pub http: Option<String>,
     pub slots: u32,
@@ -37,6 +40,7 @@ impl EmbeddedCluster {
 
     pub async fn start(config: EmbeddedConfig) -> Result<Self> {
         let EmbeddedConfig { data_dir, listen, http, slots, settings } = config;
+        let (data_dir, durable) = data_dir.unzip();
         let (folder, temporary) = match data_dir {
             Some(folder) => (folder, None),
             None => {
@@ -47,7 +51,7 @@ impl EmbeddedCluster {
         };
         let jobmanager = JobManager::start(thalweg_jobmanager::Config {
             data_dir: folder.join("jobmanager"),
-            durable: temporary.is_none(),
+            durable,
             listen,
             http,
             peers: Vec::new(),
@@ -63,6 +67,11 @@ impl EmbeddedCluster {
             settings,
         })
         .await?;
+        // Until then the functions of this process are unknown to the JobManager.
+        let mut client = Client::of_embedded(jobmanager.address())?;
+        while describe(&mut client).await?.taskmanagers.is_empty() {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
         Ok(Self { jobmanager, taskmanager, _temporary: temporary })
     }
 

@@ -20,7 +20,6 @@ const IDLE_THREAD_LIFE: Duration = Duration::from_millis(100);
 
 /// Runs a program. `THALWEG_LOG` overrides `default_logs`.
 pub fn run(default_logs: &str, program: impl Future<Output = Result<()>>) -> ExitCode {
-    crate::tune_allocator();
     let outcome = start_logs(default_logs).and_then(|()| {
         // Each local segment is an open file, and the usual soft limit is 1024.
         if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
@@ -46,7 +45,12 @@ fn start_logs(default: &str) -> Result<()> {
     let targets: Targets = wanted.parse().map_err(|error| Error::user(format!("THALWEG_LOG: {error}")))?;
     let lines =
         tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal());
-    tracing_subscriber::registry().with(lines.with_target(false).log_internal_errors(false)).with(targets).init();
+    // A user's program may have set up its own.
+    tracing_subscriber::registry()
+        .with(lines.with_target(false).log_internal_errors(false))
+        .with(targets)
+        .try_init()
+        .ok();
     Ok(())
 }
 

@@ -5,17 +5,23 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use thalweg_common::settings::keys;
 use thalweg_common::{Error, Result, Settings, Zone, text_file};
+use thalweg_plan::custom::FunctionSignature;
 use thalweg_proto::{Edit, SubmitRequest};
 use thalweg_sql::{Answer, CompileOptions, CompiledJob, CompiledScript, MAX_SCRIPT_BYTES};
 
-use crate::client::new_request_id;
+use crate::client::{Client, new_request_id};
+use crate::commands::describe;
 use crate::output;
 use crate::setting_flags::{JobFlags, Layers};
 
 #[derive(Args, Debug)]
 pub struct ScriptFlags {
-    /// A Flink SQL script, or - for standard input
-    file: PathBuf,
+    /// A Flink SQL script or the plan of a dataflow, or - for standard input
+    pub file: PathBuf,
+
+    /// The plan of the program's own dataflow, in place of the file's text.
+    #[arg(skip)]
+    pub text: Option<String>,
 
     #[command(flatten)]
     settings: JobFlags,
@@ -38,6 +44,7 @@ pub struct Submitter {
     file_name: String,
     working_dir: PathBuf,
     zone: String,
+    functions: Vec<FunctionSignature>,
 }
 
 fn read(file: &Path) -> Result<(&Path, String)> {
@@ -57,21 +64,38 @@ pub fn edit(file: &Path) -> Result<Edit> {
 
 impl ScriptFlags {
     pub fn new(file: PathBuf, settings: JobFlags) -> Self {
-        Self { file, settings }
+        Self { file, text: None, settings }
     }
 
     pub fn compile(&self) -> Result<Script> {
+        let (submitter, text) = self.read()?;
+        Script::compile(submitter, text)
+    }
+
+    /// Compiles it with the functions of a cluster, which is asked only if the script may create one.
+    pub async fn compile_for(&self, cluster: Option<&mut Client>) -> Result<Script> {
+        let (mut submitter, text) = self.read()?;
+        if let Some(client) = cluster.filter(|_| text.to_ascii_uppercase().contains("FUNCTION")) {
+            submitter.learn_functions(client).await?;
+        }
+        Script::compile(submitter, text)
+    }
+
+    fn read(&self) -> Result<(Submitter, String)> {
         let layers = self.settings.read()?;
-        let (path, text) = read(&self.file)?;
-        let submitter = Submitter::new(layers, path.display().to_string())?;
-        let CompiledScript { jobs, answers, warnings } = thalweg_sql::compile(&text, &submitter.compile_options()?)?;
-        output::warn_all(&warnings);
-        let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        Ok(Script { jobs, answers, submitter, stem, warnings, text })
+        let (path, text) = self.text.clone().map_or_else(|| read(&self.file), |text| Ok((&*self.file, text)))?;
+        Ok((Submitter::new(layers, path.display().to_string())?, text))
     }
 }
 
 impl Script {
+    fn compile(submitter: Submitter, text: String) -> Result<Self> {
+        let CompiledScript { jobs, answers, warnings } = thalweg_sql::compile(&text, &submitter.compile_options()?)?;
+        output::warn_all(&warnings);
+        let stem = Path::new(&submitter.file_name).file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        Ok(Self { jobs, answers, submitter, stem, warnings, text })
+    }
+
     /// The request that deploys one of the script's jobs; with no index, its only one.
     pub fn request(&self, name: &str, job_index: Option<usize>) -> SubmitRequest {
         self.submitter.request(name, &self.text, job_index)
@@ -80,7 +104,20 @@ impl Script {
 
 impl Submitter {
     pub fn new(layers: Layers, file_name: String) -> Result<Self> {
-        Ok(Self { layers, file_name, working_dir: working_dir()?, zone: client_zone() })
+        Ok(Self {
+            layers,
+            file_name,
+            working_dir: working_dir()?,
+            zone: client_zone(),
+            functions: thalweg_expr::custom::offered(),
+        })
+    }
+
+    /// Takes a cluster's functions in place of those of this process.
+    pub async fn learn_functions(&mut self, client: &mut Client) -> Result<()> {
+        let offered = describe(client).await?.taskmanagers.into_iter().flat_map(|it| it.functions_json);
+        self.functions = offered.filter_map(|json| serde_json::from_str(&json).ok()).collect();
+        Ok(())
     }
 
     pub fn compile_options(&self) -> Result<CompileOptions> {
@@ -91,6 +128,7 @@ impl Submitter {
             defaults: defaults.overlaid(&self.layers.file),
             overrides: self.layers.flags.clone(),
             working_dir: Some(self.working_dir.clone()),
+            functions: self.functions.clone(),
         })
     }
 

@@ -18,6 +18,11 @@ pub fn fires(name: &str) -> bool {
     fired
 }
 
+/// Whether the point is armed. For a fault that lasts, and so never fires.
+pub fn is_set(name: &str) -> bool {
+    ARMED.lock().is_ok_and(|armed| armed.iter().any(|point| point == name))
+}
+
 /// Stops the calling thread for good if the point fires.
 pub fn hang(name: &str) {
     if fires(name) {

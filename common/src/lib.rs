@@ -5,6 +5,7 @@ pub mod error;
 pub mod fail_point;
 pub mod ids;
 pub mod key_group;
+pub mod offered;
 pub mod resources;
 pub mod settings;
 pub mod suggest;

@@ -106,6 +106,7 @@ fn flow(node: &Node, input: &Gaps, first_width: usize) -> (Vec<Causes>, Causes) 
             (passed.iter().cloned().chain(calls).collect(), input.of_columns(spec.partition.iter().copied()))
         }
         OperatorKind::WindowAssign(spec) if !node.kind.is_keyed() => (passed, input.of_columns(spec.columns())),
+        OperatorKind::Custom(_) if !node.kind.is_keyed() => (Vec::new(), input.of_columns(0..input.columns.len())),
         OperatorKind::Sink(_) | OperatorKind::Collect | OperatorKind::Sort(_) => (passed, Causes::new()),
         _ => (Vec::new(), with_past(input.of_columns(0..input.columns.len()))),
     }

@@ -172,7 +172,8 @@ impl<'a> Pairing<'a> {
             let sessions = [&self.old.session, &self.new.session];
             let pair = Pair { old, new: node, inputs: self.aligned(old, node), sessions, is_settled: self.is_settled };
             let judged = rules::judge(&pair).and_then(|fit| self.veto.clone().map_or(Ok(fit), |veto| Err(veto.into())));
-            match (judged, self.shares_a_sink(old, node)) {
+            let has_its_uid = node.kind.uid().is_some() && node.kind.uid() == old.kind.uid();
+            match (judged, has_its_uid || self.shares_a_sink(old, node)) {
                 (Err(misfit), true) => misfits.push((old.id, misfit)),
                 (Ok(fit), shares) if shares || fit.is_full() || self.is_abandoned(old) => {
                     fits.push(((!shares, fit.shortfall(), self.claimed.contains(&old.id)), old, fit));

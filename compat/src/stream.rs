@@ -131,6 +131,9 @@ fn pass(node: &Node, branch: &mut Branch, zone: &str) {
             branch.columns.extend((0..width - columns.len()).map(|bound| Term::new((windows, bound))));
         }
         OperatorKind::LookupJoin(spec) => look_up(spec, branch, zone),
+        OperatorKind::Custom(_) => {
+            branch.columns = node.schema.fields.iter().map(|field| Term::new(("custom", &field.name))).collect();
+        }
         _ => {}
     }
 }

@@ -30,7 +30,7 @@ pub fn plan(old: &JobPlan, new: &JobPlan, heirs: &BTreeMap<NodeId, Heir>) -> Job
         fit.earlier.iter().for_each(|(input, form)| heritage.begin_generation(*input, form.clone()));
         heritages.insert(node.state_id.clone(), heritage);
     }
-    JobPlan { ancestry: Ancestry { edition, heirs: heritages }, ..JobPlan::new(nodes) }
+    JobPlan { ancestry: Ancestry { edition, heirs: heritages }, needs: new.needs.clone(), ..JobPlan::new(nodes) }
 }
 
 fn heritage_of(old: &JobPlan, parent: &StateId) -> Heritage {

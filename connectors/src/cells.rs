@@ -1,9 +1,13 @@
-//! Query results as JSON text.
+//! Rows as JSON text, and back.
 
-use thalweg_common::{Result, Zone};
+use std::collections::BTreeMap;
+
+use thalweg_common::{Error, Result, Zone};
 use thalweg_plan::{ChangeBatch, Schema};
 
 use crate::formats::json::{NullKeys, ValueWriter};
+use crate::formats::{self, DecodeError, MessageDecoder};
+use crate::options::Options;
 use crate::spelling::{ColumnText, Spelling};
 
 /// Each value of each row as JSON text.
@@ -19,4 +23,33 @@ pub fn json_cells(batch: &ChangeBatch, schema: &Schema, zone: Zone) -> Result<Ve
         text
     };
     Ok((0..batch.rows).map(|row| columns.iter().map(|column| cell(column, row)).collect()).collect())
+}
+
+/// Makes rows of JSON objects, as the `json` format does. An object must have every column.
+pub struct JsonRows(MessageDecoder);
+
+impl JsonRows {
+    /// For rows with these columns.
+    pub fn new(schema: &Schema) -> Result<Self> {
+        let options = [("format", "json"), ("json.fail-on-missing-field", "true")];
+        let options = BTreeMap::from(options.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        let format = formats::for_messages("format", schema, &mut Options::new(&options))?;
+        format.decoder(&Vec::from_iter(0..schema.fields.len()), &[]).map(Self)
+    }
+
+    /// Adds a row, and tells whether the batch is full.
+    pub fn push(&mut self, object: &[u8]) -> Result<bool> {
+        match self.0.decode(Some(object), 0) {
+            Ok(_) => Ok(self.0.is_full()),
+            Err(DecodeError::Bad(row)) => {
+                Err(Error::user(Vec::from_iter(row.column.into_iter().chain([row.problem])).join(": ")))
+            }
+            Err(DecodeError::Failed(error)) => Err(error),
+        }
+    }
+
+    /// Takes the rows so far.
+    pub fn finish(&mut self) -> Result<ChangeBatch> {
+        self.0.finish(&mut Vec::new())
+    }
 }

@@ -9,6 +9,7 @@ mod blackhole;
 mod cells;
 mod connector;
 mod constraints;
+pub mod custom;
 mod database;
 mod datagen;
 mod filesystem;
@@ -30,7 +31,7 @@ mod subtask;
 mod values;
 
 pub use bad_rows::{BadRow, BadRowPolicy, BadRows};
-pub use cells::json_cells;
+pub use cells::{JsonRows, json_cells};
 pub use connector::{Metadata, SinkTraits, SourceTraits};
 pub use lookup::{CachePolicy, Found, Lookup};
 pub use options::OptionError;

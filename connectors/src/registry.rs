@@ -13,8 +13,8 @@ use crate::connector::{
 use crate::constraints::Enforcer;
 use crate::options::{OptionError, OptionResult, Options};
 use crate::{
-    Lookup, Sink, SinkContext, Source, SourceContext, blackhole, datagen, filesystem, jdbc, kafka, nexmark, print,
-    redis, values,
+    Lookup, Sink, SinkContext, Source, SourceContext, blackhole, custom, datagen, filesystem, jdbc, kafka, nexmark,
+    print, redis, values,
 };
 
 const CONNECTORS: &[&Connector] = &[
@@ -51,10 +51,15 @@ const NOT_SUPPORTED_YET: &[&str] = &[
 
 fn find(options: &mut Options<'_>) -> OptionResult<&'static Connector> {
     let name = options.required("connector", "filesystem")?;
-    CONNECTORS.iter().copied().chain([&values::CONNECTOR]).find(|connector| connector.name == name).ok_or_else(|| {
-        let known: Vec<_> = CONNECTORS.iter().map(|connector| connector.name).collect();
-        OptionError::unknown_name("connector", name, &known, NOT_SUPPORTED_YET)
-    })
+    CONNECTORS
+        .iter()
+        .copied()
+        .chain([&values::CONNECTOR, &custom::CONNECTOR])
+        .find(|connector| connector.name == name)
+        .ok_or_else(|| {
+            let known: Vec<_> = CONNECTORS.iter().map(|connector| connector.name).collect();
+            OptionError::unknown_name("connector", name, &known, NOT_SUPPORTED_YET)
+        })
 }
 
 type Side<T> = fn(&Connector) -> Option<Configure<T>>;

@@ -56,6 +56,8 @@ pub struct Checkpoints(Arc<Mutex<Requests>>);
 #[derive(Default)]
 struct Requests {
     waiting: Vec<oneshot::Sender<CompletedCheckpoint>>,
+    /// Those who asked before a barrier, with the first such.
+    covered: Vec<(CheckpointId, oneshot::Sender<CompletedCheckpoint>)>,
     is_closed: bool,
 }
 
@@ -85,9 +87,26 @@ impl Checkpoints {
         }
     }
 
+    /// For a task with no splits: those who wait now are answered by this barrier's checkpoint or a later one.
+    /// Returns whether anyone waits for one.
+    pub fn cover(&self, barrier: CheckpointId) -> bool {
+        let Requests { waiting, covered, .. } = &mut *self.0.lock();
+        covered.extend(waiting.drain(..).map(|sender| (barrier, sender)));
+        covered.retain(|(_, sender)| !sender.is_canceled());
+        !covered.is_empty()
+    }
+
+    /// For a task with no splits: answers all whom this checkpoint [covers](Self::cover).
+    pub fn complete_covered(&self, id: CheckpointId, is_last: bool) {
+        let answered: Vec<_> = self.0.lock().covered.extract_if(.., |(barrier, _)| *barrier <= id).collect();
+        for (_, sender) in answered {
+            let _ = sender.send(CompletedCheckpoint { id, splits: Vec::new(), is_last });
+        }
+    }
+
     /// For the task: no checkpoint will follow.
     pub fn close(&self) {
-        *self.0.lock() = Requests { waiting: Vec::new(), is_closed: true };
+        *self.0.lock() = Requests { is_closed: true, ..Requests::default() };
     }
 }
 

@@ -9,11 +9,12 @@ use arrow::array::{ArrayRef, BinaryArray, BooleanArray, StringArray, new_empty_a
 use arrow::buffer::BooleanBuffer;
 use arrow::compute;
 use thalweg_common::{Clock, Error, Result, Zone};
+use thalweg_plan::custom::FunctionSignature;
 use thalweg_plan::{ChangeBatch, DataType, Expr, ExprKind, Literal};
 
 use crate::function::{Body, Conditional};
 use crate::kernel::{Args, Kernel, Value, all_rows};
-use crate::registry;
+use crate::{custom, registry};
 
 /// What expressions may depend on besides their row.
 #[derive(Clone, Debug)]
@@ -95,6 +96,7 @@ pub(crate) enum Node {
         arguments: Vec<Node>,
         result: DataType,
     },
+    Custom(custom::Body, Vec<Node>),
 }
 
 impl Node {
@@ -105,9 +107,12 @@ impl Node {
             ExprKind::Literal(literal) => return constant(literal, &result, context).map(Self::Constant),
             ExprKind::Call(name, exprs) => (name, exprs),
         };
+        let arguments = exprs.iter().map(|expr| Self::new(expr, context)).collect::<Result<Vec<_>>>()?;
+        if FunctionSignature::name_in(name).is_some() {
+            return Ok(Self::Custom(custom::body(name)?, arguments));
+        }
         let unknown = || Error::user(format!("the plan calls {name} in a way that this release does not know"));
         let function = registry::find(name).filter(|function| function.takes(exprs.len())).ok_or_else(unknown)?;
-        let arguments = exprs.iter().map(|expr| Self::new(expr, context)).collect::<Result<Vec<_>>>()?;
         let is_constant =
             !function.is_volatile(exprs.len()) && arguments.iter().all(|node| matches!(node, Self::Constant(_)));
         let node = match &function.body {
@@ -144,6 +149,10 @@ impl Node {
                 kernel(&Args { values: &values, types, result, rows: scope.rows(), context: scope.context })?
             }
             Self::Conditional { run, arguments, result } => run(arguments, scope, result)?,
+            Self::Custom(body, arguments) => {
+                let columns = arguments.iter().map(|node| node.evaluate(scope)?.expanded(scope.rows()));
+                body(&columns.collect::<Result<Vec<_>>>()?, &scope.active_rows())?
+            }
         };
         Ok(Value { array, is_constant: false })
     }

@@ -3,6 +3,7 @@
 //! State is identified by a hash of this text, so it is a stored format: it may never change, and
 //! two different expressions over the same columns may never share a text.
 
+use thalweg_plan::custom::FunctionSignature;
 use thalweg_plan::{DataType, Expr, ExprKind, Literal};
 
 use crate::text;
@@ -24,6 +25,9 @@ pub fn display(expr: &Expr, column_names: &[String]) -> String {
         _ => plain(argument),
     };
     let list = |arguments: &[Expr]| arguments.iter().map(plain).collect::<Vec<_>>().join(", ");
+    if let Some(custom) = FunctionSignature::name_in(name) {
+        return format!("{}({})", identifier(custom), list(arguments));
+    }
     match (name, arguments) {
         ("CAST" | "TRY_CAST", [value]) => format!("{name}({} AS {})", plain(value), expr.data_type),
         (".", [row, Expr { kind: ExprKind::Literal(Literal::String(field)), .. }]) => {

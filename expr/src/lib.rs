@@ -44,6 +44,7 @@ mod calendar;
 mod cast;
 mod coercion;
 mod compile;
+pub mod custom;
 mod decimal;
 mod display;
 mod function;

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use thalweg_common::suggest::did_you_mean;
 use thalweg_common::{Error, Result};
+use thalweg_plan::custom::FunctionSignature;
 use thalweg_plan::{Expr, ExprKind};
 
 use crate::function::Function;
@@ -51,7 +52,9 @@ pub fn is_deterministic(expr: &Expr) -> bool {
     match &expr.kind {
         ExprKind::Column(_) | ExprKind::Literal(_) => true,
         ExprKind::Call(name, arguments) => {
-            find(name).is_some_and(|function| !function.is_volatile(arguments.len()))
+            // As in Flink, a user's function is taken to be.
+            let is_custom = FunctionSignature::name_in(name).is_some();
+            (is_custom || find(name).is_some_and(|function| !function.is_volatile(arguments.len())))
                 && arguments.iter().all(is_deterministic)
         }
     }

@@ -21,6 +21,7 @@ use thalweg_proto::MAX_MESSAGE_BYTES;
 use thalweg_proto::cluster_server::ClusterServer;
 use thalweg_proto::control_server::ControlServer;
 use thalweg_proto::raft_server::RaftServer;
+pub use thalweg_storage::ordered::OpenStore;
 use tokio::task::JoinSet;
 use tonic::transport::server::TcpIncoming;
 
@@ -34,8 +35,8 @@ use crate::raft::{Member, RaftService};
 pub struct Config {
     /// Holds the Raft log, and the checkpoints of jobs that name no other place.
     pub data_dir: PathBuf,
-    /// Whether the Raft log is kept on disk. A temporary cluster has no use for that.
-    pub durable: bool,
+    /// What keeps the Raft log on disk. A temporary cluster has no use for that.
+    pub durable: Option<OpenStore>,
     /// Where it serves gRPC. Port 0 takes a free one.
     pub listen: String,
     /// Where it answers health checks.
@@ -61,7 +62,7 @@ impl JobManager {
     pub async fn start(config: Config) -> Result<Self> {
         let job_defaults = job_defaults(&config)?;
         let heartbeat = leader::Heartbeat::from_settings(&config.settings)?;
-        let store = raft::open_store(config.durable.then(|| config.data_dir.join("raft")).as_deref())?;
+        let store = raft::open_store(config.durable.zip(Some(&*config.data_dir.join("raft"))))?;
         let (listener, address) = thalweg_proto::listen(&config.listen).await?;
         let member = Arc::new(Member::start(store, &address, &config.peers, config.join).await?);
         let leadership = Arc::new(Leadership::new(member.clone(), heartbeat));

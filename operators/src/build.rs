@@ -71,7 +71,7 @@ pub fn build(
     state: &mut TaskState,
 ) -> Result<Box<dyn Operator>> {
     let heritage = plan.ancestry.heirs.get(&node.state_id);
-    let node = &Node { state_id: heritage.map_or(&node.state_id, |it| &it.tables).clone(), ..node.clone() };
+    let node = &Node { state_id: plan.ancestry.tables_of(&node.state_id).clone(), ..node.clone() };
     let site = Site { plan, node, context, state };
     heritage.map(|heritage| crate::migrate::register(&site, heritage)).transpose()?;
     match &node.kind {

@@ -10,6 +10,8 @@ mod build;
 mod calc;
 mod changelog;
 mod copies;
+pub mod custom;
+mod feedback;
 mod gather;
 mod join;
 mod lookup;
@@ -26,5 +28,6 @@ mod unnest;
 mod window;
 
 pub use build::{OperatorContext, build};
+pub use feedback::FeedbackQueue;
 pub use operator::{Operator, Output, Progress};
 pub use scan::{Scan, Scanned};

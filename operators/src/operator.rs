@@ -38,6 +38,11 @@ pub trait Operator: Send {
         Ok(None)
     }
 
+    /// Whether it has yet to emit something by the wall clock. A loop that it is in does not end before that.
+    fn awaits_clock(&mut self) -> bool {
+        false
+    }
+
     /// Moves event time on and emits one slice of what is due. `i64::MAX` is the end of the input.
     /// With several inputs it is that of the slowest.
     ///

@@ -21,6 +21,11 @@ impl Ancestry {
     pub fn is_first(&self) -> bool {
         self.edition == 0
     }
+
+    /// The id that an operator's tables are named by.
+    pub fn tables_of<'a>(&'a self, operator: &'a StateId) -> &'a StateId {
+        self.heirs.get(operator).map_or(operator, |heritage| &heritage.tables)
+    }
 }
 
 /// The state that one operator takes over.

@@ -1,11 +1,12 @@
 //! The job graph: operators, the edges between them, and the chains that run as tasks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use thalweg_common::{NodeId, StateId};
 
 use crate::ancestry::Ancestry;
+use crate::custom::{CustomSpec, Declared};
 use crate::join::JoinSpec;
 use crate::over::OverSpec;
 use crate::pattern::MatchSpec;
@@ -27,6 +28,9 @@ pub struct JobPlan {
     /// What it takes over from an earlier plan.
     #[serde(default, skip_serializing_if = "Ancestry::is_first")]
     pub ancestry: Ancestry,
+    /// The names of the users' code that it runs. Only a TaskManager that offers them all gets its tasks.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub needs: BTreeSet<String>,
 }
 
 /// One operator.
@@ -133,6 +137,18 @@ pub enum OperatorKind {
     Sort(SortSpec),
     /// Finds patterns in the rows of each partition. It follows a shuffle by the partition.
     Match(MatchSpec),
+    /// Runs a user's code. With state it follows a shuffle by its key.
+    Custom(CustomSpec),
+    /// Lets in its input and what its [`Feedback`](Self::Feedback) sends. It is a chain of its own.
+    LoopHead {
+        /// The records in the loop are found by this.
+        uid: String,
+    },
+    /// Sends its input back to the head of its loop. That edge is nobody's input, so the graph has no cycle.
+    Feedback {
+        /// The head.
+        head: NodeId,
+    },
     /// Writes a table.
     Sink(SinkSpec),
     /// Sends the rows of a `SELECT` to the client. Its parallelism is 1.
@@ -147,7 +163,25 @@ impl OperatorKind {
             Self::Join(_) | Self::Rank(_) | Self::Over(_) | Self::Sort(_) | Self::Match(_) => true,
             Self::LookupJoin(join) => join.remembered_by.is_some(),
             Self::WindowAssign(window) => window.forms_sessions(),
+            Self::Custom(custom) => custom.keyed.is_some(),
+            Self::LoopHead { .. } => true,
             _ => false,
+        }
+    }
+
+    /// What a user's operator has declared, if it has state.
+    pub fn declared(&self) -> Option<&Declared> {
+        match self {
+            Self::Custom(custom) => custom.keyed.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// The name by which a user has identified the operator's state.
+    pub fn uid(&self) -> Option<&str> {
+        match self {
+            Self::LoopHead { uid } => Some(uid),
+            _ => self.declared().map(|declared| declared.uid.as_str()),
         }
     }
 
@@ -164,13 +198,14 @@ impl OperatorKind {
             Self::Source(source) => {
                 source.wants_commit_notices || source.dead_letters.as_ref().is_some_and(|it| !it.sink.commits_nothing)
             }
-            _ => false,
+            _ => self.declared().is_some_and(|declared| declared.wants_commit_notices),
         }
     }
 
     /// Whether the operator asks for completed checkpoints when it wants one.
     pub fn asks_for_checkpoints(&self) -> bool {
         matches!(self, Self::Source(SourceSpec { asks_for_checkpoints: true, .. }))
+            || self.declared().is_some_and(|declared| declared.asks_for_checkpoints)
     }
 
     /// Whether the operator is told of the job's last checkpoint, and must confirm it before the job ends.
@@ -216,7 +251,7 @@ impl Chain {
 impl JobPlan {
     /// A plan of this release that replaces no other.
     pub fn new(nodes: Vec<Node>) -> Self {
-        Self { format_version: PLAN_FORMAT_VERSION, nodes, ancestry: Ancestry::default() }
+        Self { format_version: PLAN_FORMAT_VERSION, nodes, ancestry: Ancestry::default(), needs: BTreeSet::new() }
     }
 
     /// The operator with this id.

@@ -50,6 +50,7 @@ impl Layout {
     pub fn new(version: LayoutVersion, plan: &JobPlan, shape: &Shape, key_groups: u32, slots: Vec<Slot>) -> Self {
         let chain_layout = |(&head, &span): (&NodeId, &Span)| {
             let by_key = plan.node(head).inputs().any(|edge| matches!(edge.distribution, Distribution::Hash(_)));
+            let by_key = by_key || plan.node(head).kind.is_keyed();
             let ownership = by_key.then(|| Ownership::even(key_groups, span.parallelism));
             (head, ChainLayout { span, ownership, renamed: Vec::new() })
         };

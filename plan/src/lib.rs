@@ -6,6 +6,7 @@
 pub mod aggregate;
 pub mod ancestry;
 pub mod changelog;
+pub mod custom;
 pub mod dead_letters;
 pub mod expr;
 pub mod graph;
@@ -21,6 +22,7 @@ pub mod table;
 pub mod types;
 pub mod unnest;
 pub mod window;
+mod wiring;
 
 pub use aggregate::{AggregateCall, AggregateFunction, AggregateSpec};
 pub use changelog::{ChangeBatch, ChangelogMode, RowKind};

@@ -13,6 +13,7 @@
 //! ```
 
 mod bind;
+pub mod dataflow;
 mod diagnostic;
 mod explain;
 mod limits;
@@ -27,6 +28,10 @@ use std::path::PathBuf;
 
 use thalweg_common::{Error, Result, Settings};
 use thalweg_plan::JobPlan;
+use thalweg_plan::custom::FunctionSignature;
+
+use self::dataflow::PlanFile;
+use self::script::{Effects, Purpose};
 
 pub use diagnostic::text_without_secrets;
 pub use explain::{Explanation, explain};
@@ -47,6 +52,8 @@ pub struct CompileOptions {
     pub overrides: Settings,
     /// Where relative paths start. Without it they are refused.
     pub working_dir: Option<PathBuf>,
+    /// What `CREATE FUNCTION` can name.
+    pub functions: Vec<FunctionSignature>,
 }
 
 /// A compiled script.
@@ -82,8 +89,18 @@ pub struct CompiledJob {
     pub bounded: bool,
 }
 
-/// Compiles a script. It reads no table, and needs little of the caller's stack.
+/// Compiles a script, or checks the plan of a dataflow. It reads no table, and needs little of the caller's stack.
 pub fn compile(script: &str, options: &CompileOptions) -> Result<CompiledScript> {
+    let within_limit = Some(script).filter(|script| script.len() as u64 <= MAX_SCRIPT_BYTES);
+    if let Some(file) = within_limit.and_then(|script| PlanFile::read(script.trim_start_matches('\u{feff}'))) {
+        return file.and_then(|file| file.compile(options)).map_err(|error| error.at(&options.file_name));
+    }
+    let (Effects { jobs, answers, .. }, warnings) = run(script, options, Purpose::Script)?;
+    Ok(CompiledScript { jobs, answers, warnings })
+}
+
+/// What a script comes to, and its warnings as text.
+fn run(script: &str, options: &CompileOptions, purpose: Purpose) -> Result<(Effects, Vec<String>)> {
     let file_name = &options.file_name;
     if script.len() as u64 > MAX_SCRIPT_BYTES {
         let message = format!("the script is larger than the limit of {MAX_SCRIPT_BYTES} bytes");
@@ -91,15 +108,18 @@ pub fn compile(script: &str, options: &CompileOptions) -> Result<CompiledScript>
         return Err(error.render(file_name, &script[..script.floor_char_boundary(1000)]));
     }
     let script = with_plain_lines(script);
-    let run = || script::compile(&script, options, None).map_err(|error| error.render(file_name, &script));
-    let script::Effects { jobs, answers, warnings, .. } = on_large_stack(run)?;
-    let warnings = warnings.iter().map(|(at, text)| warning(file_name, *at, text)).collect();
-    Ok(CompiledScript { jobs, answers, warnings })
+    let run = || script::compile(&script, options, purpose).map_err(|error| error.render(file_name, &script));
+    let effects = on_large_stack(run)?;
+    let warnings = effects.warnings.iter().map(|(at, text)| warning(file_name, *at, text)).collect();
+    Ok((effects, warnings))
 }
 
 /// What a script has `SET` at its end. Whatever is wrong with it is left for [`compile`] to find.
 pub fn settings_of(script: &str) -> Result<Settings> {
     let script = with_plain_lines(&script[..script.floor_char_boundary(MAX_SCRIPT_BYTES as usize)]);
+    if let Some(file) = PlanFile::read(&script) {
+        return Ok(file.and_then(|file| file.settings(&mut Vec::new())).unwrap_or_default());
+    }
     on_large_stack(|| Ok(script::settings_of(&script)))
 }
 

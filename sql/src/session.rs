@@ -157,7 +157,7 @@ impl Session {
             let text = "\n".repeat(statement.line.saturating_sub(1) as usize) + &statement.text;
             error.moved_to(at).render(&statement.file_name, &text)
         };
-        let shell = Some((self.shell.clone(), line));
+        let shell = script::Purpose::Shell(self.shell.clone(), line);
         let effects = crate::on_large_stack(|| script::compile(&script, &self.options, shell).map_err(render))?;
         let own = effects.warnings.iter().filter(|(at, _)| at.line >= line);
         let warnings = own.map(|(at, text)| crate::warning(&entered.file_name, place(*at).1, text)).collect();

@@ -1,5 +1,6 @@
 //! Checkpoint storage: a folder of whole, immutable files behind `object_store`.
 
+pub mod ordered;
 pub mod s3;
 
 use std::fmt;

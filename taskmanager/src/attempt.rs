@@ -1,6 +1,6 @@
 //! What the tasks of one epoch of one job share on this TaskManager.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -27,6 +27,7 @@ pub struct Attempt {
     pub job: JobId,
     pub epoch: Epoch,
     pub plan: Arc<JobPlan>,
+    pub loop_bodies: BTreeSet<NodeId>,
     pub settings: Settings,
     /// If it cannot be opened here, that is the failure of this job's tasks and of no others.
     pub storage: Result<Storage>,
@@ -42,11 +43,13 @@ impl Attempt {
         let mut settings = Settings::default();
         settings.set_all(&description.settings, &mut Vec::new())?;
         let origin = description.origin_url.as_deref().map(Storage::open).transpose();
+        let plan: Arc<JobPlan> = from_json(&description.plan_json)?;
         Ok(Self {
             worker,
             job,
             epoch,
-            plan: from_json(&description.plan_json)?,
+            loop_bodies: plan.loop_bodies(),
+            plan,
             settings,
             storage: origin.and_then(|origin| Ok(Storage::open(&description.storage_url)?.with_fallback(origin))),
             collectors: Mutex::default(),

@@ -120,6 +120,8 @@ impl TaskManager {
             cpu_micros: config.settings.get(&keys::TASKMANAGER_CPU).unwrap_or(cores * CORE),
             memory_bytes: memory::process_bytes(&config.settings)?,
             report: None,
+            offers: offered_code(),
+            functions_json: thalweg_expr::custom::offered().iter().map(attempt::to_json).collect::<Result<_>>()?,
         };
         let departure = Arc::new(Departure::default());
         services.spawn(Session::new(worker, jobs.clone(), offer, acknowledged, departure.clone()).run(search));
@@ -140,6 +142,14 @@ impl TaskManager {
         self.services.shutdown().await;
         self.jobs.shut_down().await;
     }
+}
+
+/// The names of all users' code in this process.
+fn offered_code() -> Vec<String> {
+    use thalweg_connectors::custom::{SINKS, SOURCES};
+    let functions = thalweg_expr::custom::offered().into_iter().map(|function| function.code());
+    let operators = thalweg_operators::custom::OPERATORS.all().into_keys();
+    operators.chain(SOURCES.all().into_keys()).chain(SINKS.all().into_keys()).chain(functions).collect()
 }
 
 /// The address that other daemons are told.

@@ -176,9 +176,14 @@ impl Site {
 
     /// Starts a TaskManager and waits until it has registered.
     pub fn taskmanager(&self, data_dir: &str, slots: u32, flags: &str) -> Process {
+        self.registered(data_dir, slots, flags, |flags| self.spawn_taskmanager(flags))
+    }
+
+    /// The same for what `spawn` starts with a TaskManager's flags.
+    pub fn registered(&self, data_dir: &str, slots: u32, flags: &str, spawn: impl FnOnce(&str) -> Process) -> Process {
         let address = free_address();
         let flags = format!("--data-dir {data_dir} --slots {slots} --listen {address} {flags}");
-        let process = self.spawn_taskmanager(&flags);
+        let process = spawn(&flags);
         wait_until("a TaskManager to register", || {
             self.output("cluster").stdout.windows(address.len()).any(|text| text == address.as_bytes())
         });
@@ -187,6 +192,13 @@ impl Site {
 
     pub fn spawn_taskmanager(&self, flags: &str) -> Process {
         Process::spawn(self.command(env!("CARGO_BIN_EXE_thalweg-taskmanager"), flags), self.folder.path())
+    }
+
+    /// Starts one of the workspace's examples, which `cargo test` builds.
+    pub fn spawn_example(&self, name: &str, arguments: &str) -> Process {
+        let program = Path::new(env!("CARGO_BIN_EXE_thalweg")).with_file_name("examples").join(name);
+        assert!(program.exists(), "build {} with cargo build --workspace --examples", program.display());
+        Process::spawn(self.command(program.to_str().unwrap(), arguments), self.folder.path())
     }
 
     pub fn client(&self, arguments: &str) -> Command {

@@ -5,6 +5,7 @@
 mod bad_input;
 mod bad_rows;
 mod commits;
+mod dataflows;
 mod drain;
 mod edits;
 mod fail_points;

@@ -95,6 +95,7 @@ fn print(cluster: ClusterDescription, format: Format) -> Result<()> {
             "free_cpu": it.free_cpu,
             "memory_bytes": it.memory_bytes,
             "free_memory_bytes": it.free_memory_bytes,
+            "offers": it.offers,
         })
     };
     let workers: Vec<_> = taskmanagers.iter().map(to_json).collect();

@@ -3,11 +3,12 @@
 use serde_json::json;
 use thalweg_common::{Error, Result};
 
+use crate::client::Client;
 use crate::output::Format;
 use crate::script::ScriptFlags;
 
-pub fn explain(flags: &ScriptFlags, format: Format) -> Result<()> {
-    let jobs: Vec<_> = flags.compile()?.jobs.iter().map(thalweg_sql::explain).collect();
+pub async fn explain(flags: &ScriptFlags, mut named_cluster: Option<Client>, format: Format) -> Result<()> {
+    let jobs: Vec<_> = flags.compile_for(named_cluster.as_mut()).await?.jobs.iter().map(thalweg_sql::explain).collect();
     if jobs.is_empty() {
         return Err(Error::user("the script has no job to explain; `thalweg run` prints what its statements answer"));
     }

@@ -1,15 +1,13 @@
 //! `thalweg local`.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use clap::Args;
 use serde_json::json;
 use thalweg_common::Result;
 use thalweg_common::settings::keys;
+use thalweg_jobmanager::OpenStore;
 
-use super::cluster::describe;
-use crate::client::Client;
 use crate::embedded::{EmbeddedCluster, EmbeddedConfig, FREE_LOOPBACK_PORT};
 use crate::output::Format;
 use crate::process::StopSignals;
@@ -39,21 +37,17 @@ pub struct LocalFlags {
     settings: SettingFlags,
 }
 
-pub async fn local(flags: LocalFlags, format: Format) -> Result<()> {
+pub async fn local(flags: LocalFlags, store: OpenStore, format: Format) -> Result<()> {
     let LocalFlags { data_dir, listen, http, slots, settings } = flags;
     let (mut signals, settings) = (StopSignals::catch()?, settings.read()?.merged());
     let configured = settings.text(&keys::TASK_SLOTS).map(|_| settings.get(&keys::TASK_SLOTS));
     let slots = slots.or(configured).unwrap_or(DEFAULT_SLOTS);
+    let data_dir = data_dir.map(|folder| (folder, store));
     let mut cluster =
         EmbeddedCluster::start(EmbeddedConfig { data_dir, listen, http: Some(http), slots, settings }).await?;
 
     let address = cluster.jobmanager.address().to_owned();
     let http = format!("http://{}", cluster.jobmanager.http_address().unwrap_or_default());
-    let mut client = Client::of_embedded(&address)?;
-    // Scripts take the address as the sign that the cluster is ready.
-    while describe(&mut client).await?.taskmanagers.is_empty() {
-        tokio::time::sleep(Duration::from_millis(5)).await;
-    }
     format.print(&json!({ "jobmanager": address, "http": http, "slots": slots }), || {
         format!(
             "export THALWEG_JOBMANAGER={address}\n# {slots} slots; health at {http}/health; Ctrl-C stops the cluster\n"

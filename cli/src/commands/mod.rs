@@ -6,6 +6,7 @@ mod check;
 mod cluster;
 mod explain;
 mod local;
+mod program;
 mod rows;
 mod run;
 mod snapshots;
@@ -19,12 +20,15 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::error::ErrorKind;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use thalweg_common::Result;
 use thalweg_common::units::parse_duration;
+use thalweg_jobmanager::OpenStore;
 use thalweg_proto::DrainRequest;
 
 pub use self::changelog::read as read_rows;
+pub use self::cluster::describe;
+pub use self::program::program_main;
 pub use self::rows::print as print_rows;
 pub use self::run::{report, watch_rows};
 pub use self::submit::{Patience, follow};
@@ -39,6 +43,15 @@ use crate::shell;
 #[derive(Parser)]
 #[command(name = "thalweg", version)]
 struct Flags {
+    #[command(flatten)]
+    client: ClientFlags,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Args)]
+struct ClientFlags {
     /// The cluster's JobManagers
     #[arg(long, global = true, env = "THALWEG_JOBMANAGER", value_name = "A[,B,C]", value_delimiter = ',', value_parser = address)]
     jobmanager: Vec<String>,
@@ -50,9 +63,19 @@ struct Flags {
     /// How results are printed
     #[arg(long, short, global = true, value_name = "FORMAT", default_value = "table")]
     output: Format,
+}
 
-    #[command(subcommand)]
-    command: Command,
+const NAME_A_CLUSTER: &str =
+    "name a cluster with --jobmanager HOST:PORT or THALWEG_JOBMANAGER; `thalweg local` starts one";
+
+impl ClientFlags {
+    fn connect(&self) -> Result<Client> {
+        Client::new(self.jobmanager.clone(), self.connect_timeout)
+    }
+
+    fn connect_if_named(&self) -> Result<Option<Client>> {
+        (!self.jobmanager.is_empty()).then(|| self.connect()).transpose()
+    }
 }
 
 #[derive(Subcommand)]
@@ -127,8 +150,8 @@ enum Command {
 }
 
 /// Runs the `thalweg` command.
-pub fn client_main() -> ExitCode {
-    let Flags { jobmanager, connect_timeout, output, command } = Flags::parse();
+pub fn client_main(store: OpenStore) -> ExitCode {
+    let Flags { client, command } = Flags::parse();
     let stands_alone = matches!(
         command,
         Command::Run(_)
@@ -138,21 +161,20 @@ pub fn client_main() -> ExitCode {
             | Command::Inspect { .. }
             | Command::Check(check::CheckFlags { old: Some(_), .. })
     );
-    if jobmanager.is_empty() && !stands_alone {
-        let advice = "name a cluster with --jobmanager HOST:PORT or THALWEG_JOBMANAGER; `thalweg local` starts one";
-        Flags::command().error(ErrorKind::MissingRequiredArgument, advice).exit();
+    if client.jobmanager.is_empty() && !stands_alone {
+        Flags::command().error(ErrorKind::MissingRequiredArgument, NAME_A_CLUSTER).exit();
     }
     let logs = if matches!(command, Command::Local(_)) { DAEMON_LOGS } else { "off" };
-    process::run(logs, dispatch(command, jobmanager, connect_timeout, output))
+    process::run(logs, dispatch(command, client, store))
 }
 
-async fn dispatch(command: Command, jobmanagers: Vec<String>, patience: Duration, format: Format) -> Result<()> {
-    let client = || Client::new(jobmanagers.clone(), patience);
+async fn dispatch(command: Command, cluster: ClientFlags, store: OpenStore) -> Result<()> {
+    let (client, format) = (|| cluster.connect(), cluster.output);
     match command {
-        Command::Run(flags) => run::run(flags, (!jobmanagers.is_empty()).then(client).transpose()?, format).await,
-        Command::Sql(flags) => shell::shell(flags, (!jobmanagers.is_empty()).then(client).transpose()?, format).await,
-        Command::Local(flags) => local::local(flags, format).await,
-        Command::Explain(flags) => explain::explain(&flags, format),
+        Command::Run(flags) => run::run(flags, cluster.connect_if_named()?, format).await,
+        Command::Sql(flags) => shell::shell(flags, cluster.connect_if_named()?, format).await,
+        Command::Local(flags) => local::local(flags, store, format).await,
+        Command::Explain(flags) => explain::explain(&flags, cluster.connect_if_named()?, format).await,
         Command::Submit(flags) => submit::submit(flags, client()?, format).await,
         Command::List => status::list(client()?, format).await,
         Command::Status { name } => status::print(&client()?.status(&name).await?, format),

@@ -18,7 +18,7 @@ use crate::script::{Script, ScriptFlags};
 #[derive(Args)]
 pub struct RunFlags {
     #[command(flatten)]
-    script: ScriptFlags,
+    pub script: ScriptFlags,
 
     /// The deployment's name [default: pipeline.name, or one made from the file's]
     #[arg(long)]
@@ -28,8 +28,8 @@ pub struct RunFlags {
     patience: Patience,
 }
 
-pub async fn run(flags: RunFlags, named_cluster: Option<Client>, format: Format) -> Result<()> {
-    let script = flags.script.compile()?;
+pub async fn run(flags: RunFlags, mut named_cluster: Option<Client>, format: Format) -> Result<()> {
+    let script = flags.script.compile_for(named_cluster.as_mut()).await?;
     let mut signals = StopSignals::catch()?;
     if let Some(client) = named_cluster {
         return Run { flags, script, client, format, is_embedded: false }.all_jobs(&mut signals).await;

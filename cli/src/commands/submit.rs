@@ -22,7 +22,7 @@ const QUIET_WAIT: Duration = Duration::from_millis(500);
 #[derive(Args)]
 pub struct SubmitFlags {
     #[command(flatten)]
-    script: ScriptFlags,
+    pub script: ScriptFlags,
 
     /// The deployment's name
     #[arg(long)]
@@ -48,7 +48,7 @@ pub struct Patience {
 }
 
 pub async fn submit(flags: SubmitFlags, mut client: Client, format: Format) -> Result<()> {
-    let script = flags.script.compile()?;
+    let script = flags.script.compile_for(Some(&mut client)).await?;
     if script.jobs.iter().any(|job| job.plan.collector().is_some()) {
         return Err(Error::user(
             "a SELECT needs a client to print its rows; use `thalweg run`, or INSERT INTO a table",

@@ -71,8 +71,12 @@ pub struct ShellFlags {
     patience: Patience,
 }
 
-pub async fn shell(flags: ShellFlags, named_cluster: Option<Client>, format: Format) -> Result<()> {
-    let submitter = Submitter::new(flags.settings.read()?, FILE_NAME.to_owned())?;
+pub async fn shell(flags: ShellFlags, mut named_cluster: Option<Client>, format: Format) -> Result<()> {
+    let mut submitter = Submitter::new(flags.settings.read()?, FILE_NAME.to_owned())?;
+    if let Some(client) = &mut named_cluster {
+        // Statements that need no cluster work while it is down.
+        submitter.learn_functions(client).await.ok();
+    }
     let read = |path: &Option<PathBuf>| path.as_deref().map(Input::file).transpose();
     let (init, file) = (read(&flags.init)?, read(&flags.file)?);
     let (mut terminate, mut hang_up) = (catch(SignalKind::terminate())?, catch(SignalKind::hangup())?);

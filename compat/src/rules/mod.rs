@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod changelog;
+mod custom;
 mod exact;
 mod join;
 mod rank;
@@ -245,6 +246,9 @@ pub fn judge(pair: &Pair) -> Result<Fit, Misfit> {
         let reason = format!("it takes the place of {}, whose state is of another kind", pair.old.name);
         return Err(Misfit { reason, distance: 3 });
     }
+    if pair.new.kind.uid().is_some() {
+        return custom::judge(pair);
+    }
     if !pair.inputs.iter().all(Alignment::is_related) {
         return Err(Misfit { reason: "its state was made from the rows of another input".to_owned(), distance: 2 });
     }
@@ -286,6 +290,9 @@ pub fn removed(node: &Node, is_settled: bool) -> Fit {
             Verdict::Partial,
             "it is gone, and with it the last rows that it held for its sink, unless the job had written them",
         ),
+        OperatorKind::LoopHead { .. } => {
+            Fit::because(Verdict::Partial, "it is gone, and with it any records that were going round")
+        }
         OperatorKind::Sink(_) => Fit::because(Verdict::Full, "it is gone; its pending commits are finished first"),
         _ => Fit::because(Verdict::Full, "it is gone, and its state is dropped"),
     }

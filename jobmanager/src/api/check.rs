@@ -8,6 +8,7 @@ use tonic::Status;
 
 use super::cluster::job_named;
 use super::edit;
+use super::submit::Environment;
 use crate::core::{Ending, Job, Phase, Program};
 use crate::driver::LeaderHandle;
 
@@ -54,8 +55,9 @@ impl From {
 
 pub async fn check(leader: &LeaderHandle, cluster: &Settings, request: CheckRequest) -> Result<Compatibility, Status> {
     let (job, mut warnings) = (job_named(leader, &request.name).await?, Vec::new());
+    let cluster = Environment::of(leader, cluster).await?;
     let report = async {
-        let program = edit::program(&job, cluster, request.edit, &request.settings, &mut warnings).await?;
+        let program = edit::program(&job, &cluster, request.edit, &request.settings, &mut warnings).await?;
         let from = From::parse(&request.from, &job)?;
         let url = from.url(&job).ok_or_else(|| Error::user("with no state there is nothing to check"))?;
         if from == From::Latest && !job.has_ended() {

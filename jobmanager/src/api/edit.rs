@@ -7,14 +7,13 @@ use thalweg_common::{Error, Result, Settings};
 use thalweg_proto::Edit;
 use thalweg_sql::CompileOptions;
 
-use super::submit::compile_one;
+use super::submit::{Environment, compile_one};
 use super::update::job_settings;
 use crate::core::{Job, Program};
 
-/// `cluster` has the JobManager's defaults for jobs.
 pub async fn program(
     job: &Job,
-    cluster: &Settings,
+    cluster: &Environment<'_>,
     edit: Option<Edit>,
     given: &BTreeMap<String, String>,
     warnings: &mut Vec<String>,
@@ -33,9 +32,10 @@ pub async fn program(
     let (defaults, kept) = layers(&job.desired, &before?, &now?)?;
     let options = CompileOptions {
         file_name,
-        defaults: cluster.for_jobs().overlaid(&defaults),
+        defaults: cluster.defaults.for_jobs().overlaid(&defaults),
         overrides: kept.overlaid(&given),
         working_dir: working_dir.map(Into::into),
+        functions: cluster.functions.clone(),
     };
     let compiled = compile_one(&script, options, None, warnings).await?;
     Ok(Program { script, plan: Arc::new(compiled.plan), settings: compiled.settings })

@@ -16,6 +16,7 @@ use super::check::{self, From, compatibility};
 use super::cluster::{job_named, request_id_or_new};
 use super::edit;
 use super::savepoint::save;
+use super::submit::Environment;
 use super::submit::{NewJob, Origin, create};
 use super::update::until_adopted;
 use crate::core::{Change, Job, Program};
@@ -25,7 +26,14 @@ pub async fn start(leader: &LeaderHandle, cluster: &Settings, request: StartRequ
     let (job, request_id) = (job_named(leader, &request.name).await?, request_id_or_new(&request.request_id));
     let mut reply = SubmitReply::default();
     if !job.knows_request(&request_id) {
-        let program = edit::program(&job, cluster, request.edit.clone(), &request.settings, &mut reply.warnings).await;
+        let program = edit::program(
+            &job,
+            &Environment::of(leader, cluster).await?,
+            request.edit.clone(),
+            &request.settings,
+            &mut reply.warnings,
+        )
+        .await;
         let report = start_with(leader, job, program.map_err(to_status)?, &request, request_id).await?;
         reply.compatibility = report.map(compatibility);
     }
@@ -44,8 +52,8 @@ async fn start_with(
     if request.restart && !job.has_ended() {
         check::of_running(&job, &program).report.admit(request.allow_partial).map_err(to_status)?;
         until_adopted(leader, &job.name).await?;
-        let old = job.clone();
-        leader.ask(move |view| view.leader.check_room_to_restart(&old, &shape)).await?;
+        let (old, plan) = (job.clone(), program.plan.clone());
+        leader.ask(move |view| view.leader.check_room_to_restart(&old, &shape, &plan.needs)).await?;
         if moves_storage {
             try_writing(&program.settings).await.map_err(to_status)?;
         }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use thalweg_common::settings::{self, Scope, keys};
 use thalweg_common::{CheckpointId, Clock, Epoch, Error, JobId, Result, Settings};
 use thalweg_compat::Report;
+use thalweg_plan::custom::FunctionSignature;
 use thalweg_plan::{Node, Shape};
 use thalweg_proto::{SubmitReply, SubmitRequest, to_status};
 use thalweg_snapshot::{JobState, Location, Snapshot};
@@ -21,6 +22,18 @@ use crate::driver::{self, LeaderHandle};
 
 const MAX_NAME_CHARS: usize = 200;
 
+/// What the cluster gives every script.
+pub struct Environment<'a> {
+    pub defaults: &'a Settings,
+    pub functions: Vec<FunctionSignature>,
+}
+
+impl<'a> Environment<'a> {
+    pub async fn of(leader: &LeaderHandle, defaults: &'a Settings) -> Result<Self, Status> {
+        Ok(Self { defaults, functions: leader.ask(|view| Ok(view.leader.offered_functions())).await? })
+    }
+}
+
 pub async fn submit(
     leader: &LeaderHandle,
     defaults: &Settings,
@@ -33,7 +46,8 @@ pub async fn submit(
     };
     let mut reply = SubmitReply::default();
     if existing().await?.is_none() {
-        let job = compile(&request, defaults, &mut reply.warnings).await.map_err(to_status)?;
+        let cluster = Environment::of(leader, defaults).await?;
+        let job = compile(&request, cluster, &mut reply.warnings).await.map_err(to_status)?;
         let SubmitRequest { name, request_id, script, from_snapshot, allow_partial, .. } = request.clone();
         let from_snapshot = from_snapshot.or_else(|| job.settings.get(&keys::RECOVERY_PATH));
         let program = Program { script, plan: Arc::new(job.plan), settings: job.settings };
@@ -44,20 +58,20 @@ pub async fn submit(
     Ok(SubmitReply { job_id: existing().await?.unwrap_or_default(), ..reply })
 }
 
-async fn compile(request: &SubmitRequest, cluster: &Settings, warnings: &mut Vec<String>) -> Result<CompiledJob> {
+async fn compile(request: &SubmitRequest, cluster: Environment<'_>, warnings: &mut Vec<String>) -> Result<CompiledJob> {
     let name = &request.name;
     if name.trim().is_empty() || name.chars().count() > MAX_NAME_CHARS || name.contains(char::is_control) {
         return Err(Error::user(format!("a deployment's name must have 1 to {MAX_NAME_CHARS} printable characters")));
     }
     let mut defaults = Settings::default();
     defaults.set_all(request.client_time_zone.iter().map(|zone| (keys::LOCAL_TIME_ZONE.name, zone)), warnings)?;
-    defaults = defaults.overlaid(cluster);
+    defaults = defaults.overlaid(cluster.defaults);
     defaults.set_all(&request.defaults, warnings)?;
     let mut overrides = Settings::default();
     overrides.set_all(&request.overrides, warnings)?;
 
     let (file_name, working_dir) = (request.file_name.clone(), request.working_dir.clone().map(Into::into));
-    let options = CompileOptions { file_name, defaults, overrides, working_dir };
+    let options = CompileOptions { file_name, defaults, overrides, working_dir, functions: cluster.functions };
     compile_one(&request.script, options, request.job_index, warnings).await
 }
 

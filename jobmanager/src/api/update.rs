@@ -5,7 +5,8 @@ use std::time::Duration;
 use thalweg_common::settings::{self, Scope, keys};
 use thalweg_common::{Error, Result, Settings};
 use thalweg_compat::{Saved, Verdict};
-use thalweg_plan::{Node, OperatorKind, Shape};
+use thalweg_connectors::custom::is_custom;
+use thalweg_plan::{Node, OperatorKind, Shape, SinkSpec, SourceSpec};
 use thalweg_proto::{ConfigurationVersion, FixedOperator, HistoryReply, UpdateReply, UpdateRequest, to_status};
 use tonic::Status;
 
@@ -183,7 +184,14 @@ fn describe(job: &Job, desired: &Settings, keys: Vec<String>, mut warnings: Vec<
 }
 
 fn why_fixed(job: &Job, node: &Node) -> String {
+    const SET_BY_PROGRAM: &str = "its program fixes it, or its input, with set_parallelism";
     let own_reason = |node: &Node| match &node.kind {
+        OperatorKind::Custom(_) | OperatorKind::LoopHead { .. } => Some(SET_BY_PROGRAM),
+        OperatorKind::Source(SourceSpec { table, .. }) | OperatorKind::Sink(SinkSpec { table, .. })
+            if is_custom(table) =>
+        {
+            Some(SET_BY_PROGRAM)
+        }
         OperatorKind::Source(_) => Some("its table sets scan.parallelism"),
         OperatorKind::Sink(spec) if spec.table.options.contains_key("sink.parallelism") => {
             Some("its table sets sink.parallelism")

@@ -10,6 +10,7 @@ use tonic::Status;
 use super::check::{self, compatibility};
 use super::cluster::{job_named, outcome, request_id_or_new};
 use super::edit;
+use super::submit::Environment;
 use super::update::{to_message, until_adopted};
 use crate::core::{Command, Job, Outcome, Program, Replacement};
 use crate::driver::{self, LeaderHandle, View};
@@ -25,7 +26,8 @@ pub async fn upgrade(
     if !job.knows_request(&request_id) {
         let (edit, mut warnings) =
             (edit.ok_or_else(|| Status::failed_precondition("an upgrade needs SQL"))?, Vec::new());
-        let program = edit::program(&job, cluster, Some(edit), &settings, &mut warnings).await.map_err(to_status)?;
+        let cluster = Environment::of(leader, cluster).await?;
+        let program = edit::program(&job, &cluster, Some(edit), &settings, &mut warnings).await.map_err(to_status)?;
         let report = begin(leader, &job, program, (&request_id, "upgrade"), allow_partial).await?;
         verdict = Some(Compatibility { warnings, ..compatibility(report) });
     }

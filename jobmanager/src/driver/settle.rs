@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use thalweg_common::settings::keys;
 use thalweg_common::{Epoch, Error, ErrorKind, JobId, Result, Settings, SlotId, StateId};
-use thalweg_connectors::{SinkContext, Survivors, secret};
+use thalweg_connectors::{SinkContext, Survivors, custom, secret};
 use thalweg_plan::{JobPlan, Node, OperatorKind, TableSpec};
 use thalweg_proto::to_status;
 use thalweg_snapshot::{OperatorState, Snapshot};
@@ -103,7 +103,9 @@ async fn recover_sinks(job: Arc<Job>) -> Result<()> {
     let snapshot = Snapshot::read(&Storage::open(&job.storage_url)?, &job.latest.file).await?;
     let settle_all = move || {
         let (nothing, mut outcome) = (OperatorState::default(), Ok(()));
-        for (operator, spec) in job.plan.sinks().filter(|(_, sink)| !sink.commits_nothing) {
+        // Only a task can run a user's sink, so that one's output waits for the next restore.
+        let settled = job.plan.sinks().filter(|(_, sink)| !sink.commits_nothing && !custom::is_custom(&sink.table));
+        for (operator, spec) in settled {
             let saved = snapshot.operator(&operator).unwrap_or(&nothing);
             let (epoch, survivors) = next_restore(&job, &operator);
             let (settings, zone) = (job.settings.clone(), job.settings.get(&keys::LOCAL_TIME_ZONE));

@@ -1,5 +1,7 @@
 //! Moving work off a TaskManager: a rescale in which only the slots change.
 
+use std::collections::BTreeSet;
+
 use thalweg_common::suggest::did_you_mean;
 use thalweg_common::{Error, Result, TaskManagerId};
 use thalweg_proto::downward::Message;
@@ -38,7 +40,11 @@ impl Leader {
         let unmoved = |job: &&Job| job.execution().is_some_and(|execution| execution.rescale.is_none());
         let slots = state.jobs.values().filter(unmoved).flat_map(Job::slots).filter(|slot| slot.taskmanager == *id);
         let wanted: Vec<_> = slots.map(|slot| slot.resources).collect();
-        self.place_first_in(Vec::new(), &wanted).map(drop)
+        self.place_first_in(Vec::new(), &wanted, &BTreeSet::new())?;
+        state.jobs.values().filter(unmoved).filter(|job| !job.plan.needs.is_empty()).try_for_each(|job| {
+            let wanted = job.slots().filter(|slot| slot.taskmanager == *id).map(|slot| slot.resources);
+            self.place_first_in(Vec::new(), &Vec::from_iter(wanted), &job.plan.needs).map(drop)
+        })
     }
 
     pub(super) fn move_off_draining(&mut self, job: &Job, now_ms: i64) -> Option<Change> {

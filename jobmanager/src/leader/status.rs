@@ -65,6 +65,8 @@ impl Leader {
                 free_cpu: room.free.cpu_micros as f64 / CORE as f64,
                 memory_bytes: worker.capacity.memory_bytes,
                 free_memory_bytes: room.free.memory_bytes,
+                offers: worker.offers.iter().cloned().collect(),
+                functions_json: worker.functions_json.clone(),
             }
         };
         self.ledger.rooms().map(describe).collect()

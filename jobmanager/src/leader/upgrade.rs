@@ -33,8 +33,15 @@ impl Leader {
         if !self.has_all_workers_of(job) {
             return Err(Error::fenced("not all of the job's TaskManagers are connected"));
         }
+        let needs = &replacement.program.plan.needs;
+        if let Some((id, lack)) = job.taskmanagers().iter().find_map(|id| Some((id, self.lack_of(id, needs)?))) {
+            return Err(Error::user(format!(
+                "cannot upgrade: the job runs on TaskManager {id}, which does not offer {lack}; \
+                 stop the job, and use start --sql"
+            )));
+        }
         let wanted = shape.slots.get(job.shape.slots.len()..).unwrap_or_default();
-        let added = self.place(wanted, job).map_err(|error| error.at("the job is unchanged"))?;
+        let added = self.place_for(wanted, job, needs).map_err(|error| error.at("the job is unchanged"))?;
         Ok(Change::Upgrade { replacement: Box::new(replacement), added })
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use thalweg_common::resources::Resources;
 use thalweg_common::settings::keys;
 use thalweg_common::{Epoch, Error, JobId, Result, Settings, TaskManagerId};
+use thalweg_plan::custom::FunctionSignature;
 use thalweg_proto::order::Kind;
 use thalweg_proto::{Order, Register, Release, Report, TaskReport, downward};
 
@@ -41,6 +42,9 @@ pub struct Worker {
     pub address: String,
     pub slots: u32,
     pub capacity: Resources,
+    /// The names of the users' code that it can run.
+    pub offers: BTreeSet<String>,
+    pub functions_json: Vec<String>,
     /// It was ordered to drain.
     pub draining: bool,
     /// It wants to stop.
@@ -57,15 +61,24 @@ impl Worker {
 impl Leader {
     /// Compares what a TaskManager runs with what it should, and adopts what agrees.
     pub fn on_register(&mut self, state: &ClusterState, session: SessionId, register: Register, now_ms: i64) {
-        let Register { id, address, slots, report, cpu_micros, memory_bytes } = register;
+        let Register { id, address, slots, report, cpu_micros, memory_bytes, offers, functions_json } = register;
         let (id, report) = (TaskManagerId(id), report.unwrap_or_default());
         if let Some(earlier) = self.workers.get(&id) {
             self.lose(state, earlier.session, "connected anew", now_ms);
         }
         tracing::info!(%id, address, slots, "TaskManager registered");
         let (capacity, Report { draining, leaving, .. }) = (Resources { cpu_micros, memory_bytes }, &report);
-        let worker =
-            Worker { session, address, slots, capacity, draining: *draining, leaving: *leaving, heard_at_ms: now_ms };
+        let worker = Worker {
+            session,
+            address,
+            slots,
+            capacity,
+            offers: offers.into_iter().collect(),
+            functions_json,
+            draining: *draining,
+            leaving: *leaving,
+            heard_at_ms: now_ms,
+        };
         self.workers.insert(id.clone(), worker);
         self.sessions.insert(session, id.clone());
         self.update_offer(&id);
@@ -144,6 +157,12 @@ impl Leader {
 
     pub fn on_disconnect(&mut self, state: &ClusterState, session: SessionId, now_ms: i64) {
         self.lose(state, session, "closed its connection", now_ms);
+    }
+
+    /// The functions that some TaskManager offers.
+    pub fn offered_functions(&self) -> Vec<FunctionSignature> {
+        let all: BTreeSet<_> = self.workers.values().flat_map(|worker| &worker.functions_json).collect();
+        all.into_iter().filter_map(|json| serde_json::from_str(json).ok()).collect()
     }
 
     pub fn has_all_workers_of(&self, job: &Job) -> bool {

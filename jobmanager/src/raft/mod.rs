@@ -8,8 +8,6 @@ mod founding;
 mod log;
 mod membership;
 mod network;
-#[cfg(feature = "rocksdb")]
-mod rocks;
 mod state_machine;
 mod store;
 #[cfg(test)]

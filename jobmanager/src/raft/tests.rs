@@ -21,7 +21,7 @@ struct Builder {
 impl StoreBuilder<Types, Log, StateMachine, TempDir> for Builder {
     async fn build(&self) -> Result<(TempDir, Log, StateMachine), StorageError<MemberId>> {
         let folder = tempfile::tempdir().unwrap();
-        let store = open_store(self.durable.then(|| folder.path())).unwrap();
+        let store = open_store(self.durable.then(|| (thalweg_rocks::open as _, folder.path()))).unwrap();
         Ok((folder, Log::new(store.clone()), StateMachine::open(store).unwrap()))
     }
 }
@@ -32,7 +32,6 @@ fn the_store_in_memory_passes_openrafts_suite() {
 }
 
 #[test]
-#[cfg(feature = "rocksdb")]
 fn the_store_on_disk_passes_openrafts_suite() {
     Suite::test_all(Builder { durable: true }).unwrap();
 }
@@ -100,14 +99,13 @@ impl Node {
 
 /// This test runs itself as the process that is killed, and that one reports each write once it is acknowledged.
 #[test]
-#[cfg(feature = "rocksdb")]
 fn no_acknowledged_write_is_lost_when_the_process_is_killed() {
     use std::io::{BufRead, BufReader};
     use std::process::Stdio;
 
     const FOLDER: &str = "THALWEG_TEST_RAFT_FOLDER";
     let open = |folder: &std::path::Path| {
-        let node = Node::start(open_store(Some(folder)).unwrap(), "127.0.0.1:0", &[]);
+        let node = Node::start(open_store(Some((thalweg_rocks::open, folder))).unwrap(), "127.0.0.1:0", &[]);
         node.runtime.block_on(node.member.wait_until_leading()).unwrap();
         node.runtime.block_on(node.member.catch_up_as_leader()).unwrap();
         node

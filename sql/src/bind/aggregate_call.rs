@@ -24,6 +24,11 @@ fn names() -> impl Iterator<Item = (&'static str, AggregateFunction)> {
     AggregateFunction::ALL.into_iter().map(|function| (function.name(), function)).chain(ALIASES)
 }
 
+/// Whether an aggregate has this upper-case name.
+pub fn is_aggregate_name(name: &str) -> bool {
+    names().any(|(known, _)| known == name)
+}
+
 impl Invocation<'_> {
     pub fn near_aggregate(&self) -> Option<String> {
         let near = closest(&self.name, names().map(|(name, _)| name)).filter(|near| *near != self.name);

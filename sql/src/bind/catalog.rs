@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use sqlparser::ast::Ident;
+use thalweg_plan::custom::FunctionSignature;
 
 use super::table::Table;
 use crate::diagnostic::{Diagnostic, Result};
@@ -74,11 +75,17 @@ impl fmt::Display for Path {
 pub struct Catalog {
     databases: BTreeMap<String, Database>,
     current: String,
+    /// By their names in upper case. They belong to no database.
+    pub functions: BTreeMap<String, FunctionSignature>,
 }
 
 impl Default for Catalog {
     fn default() -> Self {
-        Self { databases: [(DEFAULT_DATABASE.into(), Database::default())].into(), current: DEFAULT_DATABASE.into() }
+        Self {
+            databases: [(DEFAULT_DATABASE.into(), Database::default())].into(),
+            current: DEFAULT_DATABASE.into(),
+            functions: BTreeMap::new(),
+        }
     }
 }
 

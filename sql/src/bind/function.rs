@@ -153,7 +153,10 @@ impl ExprBinder<'_> {
                 let arguments = arguments.map_or_else(|arguments| arguments, Vec::from);
                 let given: usize = arguments.iter().map(limits::size).sum();
                 // A function that is written out in others may repeat its arguments.
-                let built = thalweg_expr::call(name, arguments);
+                let built = match self.binder.catalog.catalog.functions.get(name) {
+                    Some(function) => thalweg_expr::custom::call(&call.written.value, function, arguments),
+                    None => thalweg_expr::call(name, arguments),
+                };
                 self.binder.budget.spend(built.as_ref().map_or(0, limits::size).saturating_sub(given), at)?;
                 built
             }

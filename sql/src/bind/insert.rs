@@ -2,7 +2,7 @@
 
 use sqlparser::ast::{self, Ident};
 use thalweg_expr::{can_assign, cast};
-use thalweg_plan::{DataType, Expr, ExprKind, Field, Literal, MetadataColumn, TableSpec};
+use thalweg_plan::{ChangelogMode, DataType, Expr, ExprKind, Field, Literal, MetadataColumn, TableSpec};
 
 use super::expression::{ExprBinder, position};
 use super::scope::{Scope, Visible, refuse_repeats};
@@ -16,6 +16,15 @@ impl Binder<'_> {
     pub fn insert(self, insert: &Insert) -> Result<Pipeline> {
         let rows = || self.query(&insert.query, insert.table.span.start);
         self.insert_into(self.catalog.table(&insert.table, "INSERT")?, insert, rows)
+    }
+
+    /// A table as a sink that is given new rows, with a value for each column that takes one.
+    pub fn appendable(self, name: &Ident) -> Result<TableSpec> {
+        let table = self.catalog.table(name, "INSERT")?;
+        let (mut spec, site) = self.table_spec(table, name)?;
+        writable_columns(table, &mut spec, &site)?;
+        thalweg_connectors::validate_sink(&spec, ChangelogMode::Append).map_err(|error| site.blame(&error))?;
+        Ok(spec)
     }
 
     /// `rows` binds the query.

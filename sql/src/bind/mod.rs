@@ -38,6 +38,7 @@ use std::rc::Rc;
 
 use thalweg_plan::TableSpec;
 
+pub use aggregate_call::is_aggregate_name;
 pub use catalog::{Catalog, Namespace, Path};
 pub use describe::DESCRIPTION;
 
@@ -71,6 +72,11 @@ pub struct Pipeline {
 pub enum Target {
     /// The client, which gets these column names.
     Client(Vec<String>),
+    /// The same for a dataflow, which also gets the watermark if one of them is event time.
+    Dataflow {
+        names: Vec<String>,
+        is_timed: bool,
+    },
     Table(Destination),
 }
 

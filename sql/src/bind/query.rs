@@ -1,5 +1,7 @@
 //! Queries: `WITH` and the clauses around a `SELECT`.
 
+use std::rc::Rc;
+
 use sqlparser::ast::{Cte, Query, SetExpr, Spanned, With};
 use thalweg_plan::DataType;
 
@@ -8,6 +10,7 @@ use super::scope::UniqueNames;
 use super::{Binder, Bound, Pipeline, Target, refuse_foreign};
 use crate::diagnostic::{Diagnostic, Position, Result};
 use crate::limits::{self, MAX_QUERY_DEPTH};
+use crate::logical::Relation;
 
 /// Binds one statement's query.
 pub struct QueryBinder<'a> {
@@ -33,6 +36,21 @@ impl Binder<'_> {
 
     /// A `SELECT` statement.
     pub fn result(self, query: &Query, at: Position) -> Result<Pipeline> {
+        let (relation, names, _) = self.named_result(query, at)?;
+        Ok(Pipeline { relation, target: Target::Client(names) })
+    }
+
+    /// A `SELECT` that a dataflow goes on from, and its first column of event time.
+    pub fn result_for_dataflow(self, query: &Query, at: Position) -> Result<(Pipeline, Option<usize>)> {
+        let (relation, names, event_time) = self.named_result(query, at)?;
+        if relation.changelog != thalweg_plan::ChangelogMode::Append {
+            let hint = "a dataflow takes no retractions; group by a window, or aggregate after key_by";
+            return Err(Diagnostic::new(at, "the query updates its results", hint));
+        }
+        Ok((Pipeline { relation, target: Target::Dataflow { names, is_timed: event_time.is_some() } }, event_time))
+    }
+
+    fn named_result(self, query: &Query, at: Position) -> Result<(Rc<Relation>, Vec<String>, Option<usize>)> {
         let Bound { relation, scope, levels: _ } = self.query(query, at)?;
         if let Some(column) = scope.columns().iter().find(|column| column.data_type == DataType::Null) {
             let message = format!("column '{}' is a NULL without a type", column.name);
@@ -40,7 +58,7 @@ impl Binder<'_> {
         }
         let mut names = UniqueNames::default();
         let names = scope.columns().iter().map(|column| names.take(&column.name)).collect();
-        Ok(Pipeline { relation, target: Target::Client(names) })
+        Ok((relation, names, scope.columns().iter().position(|column| column.role.is_event_time())))
     }
 }
 

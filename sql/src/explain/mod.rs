@@ -1,6 +1,7 @@
 //! A plan as people read it: what each operator does, how rows reach it, and what it keeps.
 
 mod aggregate;
+mod custom;
 mod join;
 mod over;
 mod pattern;
@@ -155,6 +156,9 @@ fn describe(node: &Node, inputs: &[Vec<String>]) -> Described {
         OperatorKind::Sort(spec) => return sort::describe(spec, inputs),
         OperatorKind::Match(spec) => return pattern::describe(spec, inputs),
         OperatorKind::Unnest(spec) => return unnest::describe(spec, inputs),
+        OperatorKind::Custom(spec) => return custom::describe(spec),
+        OperatorKind::LoopHead { .. } => "lets in new records and those that come round".to_owned(),
+        OperatorKind::Feedback { head } => format!("back to #{head}"),
         OperatorKind::Union => "UNION ALL".to_owned(),
         OperatorKind::Repeat => format!("each row {} times", input.last().map_or("", String::as_str)),
         OperatorKind::Expand { projections } => {
@@ -207,6 +211,7 @@ fn state(node: &Node) -> Option<(String, bool)> {
         OperatorKind::Source(_) => ("the position in each split".to_owned(), true),
         OperatorKind::Sink(sink) if sink.commits_nothing => return None,
         OperatorKind::Sink(_) => ("output that awaits its commit".to_owned(), true),
+        OperatorKind::LoopHead { .. } => ("the records in the loop".to_owned(), false),
         OperatorKind::Normalize { .. } => ("the row of each key".to_owned(), false),
         OperatorKind::Defer { .. } => ("a change for each key since the last checkpoint".to_owned(), true),
         OperatorKind::Materialize { .. } => ("every row of each key".to_owned(), false),

@@ -34,7 +34,8 @@ pub fn lower(pipelines: Vec<Pipeline>, zone: &str, settings: &Settings) -> Resul
     let mut identities = Vec::new();
     for Pipeline { relation, target } in pipelines {
         let (relation, sink) = match target {
-            Target::Client(names) => plan.collect(&relation, names)?,
+            Target::Client(names) => plan.collect(&relation, names, false)?,
+            Target::Dataflow { names, is_timed } => plan.collect(&relation, names, is_timed)?,
             Target::Table(destination) => plan.insert(&relation, &destination)?,
         };
         let details = [sink, Lineage::query(&relation).id().0];
@@ -262,8 +263,8 @@ impl Lowering<'_> {
     }
 
     /// Adds a query whose rows go to the client. Returns the query as it runs, and the last operator's name.
-    fn collect(&mut self, query: &Rc<Relation>, names: Vec<String>) -> Result<(Rc<Relation>, String)> {
-        let input = logical::optimize(query, self.zone, false);
+    fn collect(&mut self, query: &Rc<Relation>, names: Vec<String>, is_timed: bool) -> Result<(Rc<Relation>, String)> {
+        let input = logical::optimize(query, self.zone, is_timed);
         self.relation(&input, &self.shown(&input))?;
         let fields = names.into_iter().zip(&input.columns);
         let schema = fields.map(|(name, column)| Field::new(name, column.data_type.clone())).collect();

@@ -11,6 +11,7 @@ impl Run<'_> {
     pub(super) fn define(&mut self, definition: Definition) -> Result<()> {
         match definition {
             Definition::CreateTable { creation, table, like } => {
+                self.last_table = Some(table.name.clone());
                 let (path, table) = (self.path(&table.name), self.binder().define_table(*table, like.as_ref())?);
                 self.catalog.create(&path, creation, table)
             }
@@ -18,6 +19,8 @@ impl Run<'_> {
                 let (path, view) = (self.path(&name), self.binder().define_view(&name, view)?);
                 self.catalog.create(&path, creation, view)
             }
+            Definition::CreateFunction(function) => self.create_function(*function),
+            Definition::DropFunction { if_exists, name } => self.drop_function(&name, if_exists),
             Definition::AlterTable { if_exists: true, name, .. } | Definition::Rename { if_exists: true, name, .. }
                 if self.binder().catalog.find(&name, &[]).is_err() =>
             {

@@ -63,6 +63,7 @@ impl Run<'_> {
             }
             Subject::Functions { built_in } => {
                 let mut names = if built_in { function_names() } else { Vec::new() };
+                names.extend(self.catalog.functions.keys().map(|name| name.to_lowercase()));
                 names.sort_unstable();
                 names.dedup();
                 list("function name", names.iter().map(String::as_str))

@@ -1,13 +1,16 @@
 //! A script, statement by statement: the catalog and the settings change, and each query becomes a job.
 
 mod define;
+mod function;
 mod inquire;
 mod set;
 
 use std::collections::HashSet;
 
+use sqlparser::ast::Ident;
 use thalweg_common::settings::keys;
 use thalweg_common::{Settings, Zone};
+use thalweg_plan::TableSpec;
 
 pub use self::set::settings_of;
 use crate::bind::{Binder, Catalog, Namespace, Pipeline};
@@ -28,11 +31,26 @@ pub struct Effects {
     pub shell: Option<ShellSettings>,
     /// What a shell replays in place of the last statement, if not that statement itself.
     pub replayed_as: Option<String>,
+    /// For a dataflow: the column of the `SELECT` that is event time, and the table to write to if there is no job.
+    pub event_time: Option<usize>,
+    pub target: Option<TableSpec>,
 }
 
-/// A shell gives its settings, and the line of the statement that is new.
-pub fn compile(script: &str, options: &CompileOptions, shell: Option<(ShellSettings, u64)>) -> Result<Effects> {
-    let (shell, first_new_line) = shell.unzip();
+/// Who compiles a script.
+pub enum Purpose {
+    Script,
+    /// With the shell's settings, and the line of the statement that is new.
+    Shell(ShellSettings, u64),
+    /// A dataflow, which reads the script's `SELECT` or writes to its last table.
+    Dataflow,
+}
+
+pub fn compile(script: &str, options: &CompileOptions, purpose: Purpose) -> Result<Effects> {
+    let is_for_dataflow = matches!(purpose, Purpose::Dataflow);
+    let (shell, first_new_line) = match purpose {
+        Purpose::Shell(settings, line) => (Some(settings), Some(line)),
+        Purpose::Script | Purpose::Dataflow => (None, None),
+    };
     let syntax = Syntax::read(script)?;
     let mut run = Run {
         script,
@@ -47,6 +65,8 @@ pub fn compile(script: &str, options: &CompileOptions, shell: Option<(ShellSetti
         last_job_at: Position::empty(),
         unused_settings: Vec::new(),
         warned_keys: HashSet::new(),
+        is_for_dataflow,
+        last_table: None,
     };
     let mut statements = Statements::new(&syntax);
     while let Some((at, statement)) = statements.read()? {
@@ -54,9 +74,12 @@ pub fn compile(script: &str, options: &CompileOptions, shell: Option<(ShellSetti
         let placed = |error: Diagnostic| if error.at == Position::empty() { error.moved_to(at) } else { error };
         run.statement(statement, at).map_err(placed)?;
     }
+    if let Some(table) = run.last_table.as_ref().filter(|_| is_for_dataflow && run.effects.jobs.is_empty()) {
+        run.effects.target = Some(run.binder().appendable(table)?);
+    }
     let Run { mut effects, unused_settings, .. } = run;
     effects.warnings.extend(syntax.check_hints(statements.position())?);
-    if effects.shell.is_some() {
+    if effects.shell.is_some() || is_for_dataflow {
         return Ok(effects);
     }
     if effects.jobs.is_empty() && effects.answers.is_empty() {
@@ -85,6 +108,8 @@ struct Run<'a> {
     /// Each `SET` and `RESET` since the last job.
     unused_settings: Vec<(Position, String)>,
     warned_keys: HashSet<String>,
+    is_for_dataflow: bool,
+    last_table: Option<Ident>,
 }
 
 impl Run<'_> {
@@ -129,6 +154,11 @@ impl Run<'_> {
                 self.effects.replayed_as = Some(text.replacen("CREATE", "CREATE OR REPLACE", 1));
                 Ok(())
             }
+            Statement::Select(query) if self.is_for_dataflow => {
+                let (pipeline, event_time) = self.binder().result_for_dataflow(&query, at)?;
+                self.effects.event_time = event_time;
+                self.add_job(vec![pipeline], at)
+            }
             Statement::Select(_) | Statement::Inserts(_) => {
                 let pipelines = self.pipelines(statement, at)?;
                 self.add_job(pipelines, at)
@@ -150,7 +180,8 @@ impl Run<'_> {
     }
 
     fn job(&mut self, pipelines: Vec<Pipeline>, at: Position) -> Result<CompiledJob> {
-        let (plan, bounded) = lower::lower(pipelines, &self.zone, &self.settings())?;
+        let (mut plan, bounded) = lower::lower(pipelines, &self.zone, &self.settings())?;
+        plan.needs = self.functions_in(&plan);
         thalweg_connectors::check_settings(&plan, &self.settings())
             .map_err(|error| Diagnostic::from_cause(at, error, SEE_SETTINGS))?;
         self.effects.warnings.extend(thalweg_connectors::idle_options(&plan).into_iter().map(|warning| (at, warning)));

@@ -12,13 +12,11 @@ use super::statement::{SEE_STATEMENTS, Statement, Statements};
 use super::table::{self, Like, TableDefinition, TableOption};
 use crate::diagnostic::{Diagnostic, Position, Result};
 
-const NO_FUNCTIONS: &str = "docs/functions.md lists the built-in functions, and a view can name an expression";
 const ONE_CATALOG: &str = "there is one catalog, default_catalog, which holds what the script creates";
 
 /// Flink's other objects, each with advice.
-const OTHER_OBJECTS: [(&str, &str); 7] = [
-    ("FUNCTION", NO_FUNCTIONS),
-    ("SYSTEM FUNCTION", NO_FUNCTIONS),
+const OTHER_OBJECTS: [(&str, &str); 6] = [
+    ("FUNCTION", "DROP it, and CREATE it again"),
     ("CATALOG", ONE_CATALOG),
     ("MATERIALIZED TABLE", "write CREATE TABLE ... AS SELECT"),
     ("OR ALTER MATERIALIZED TABLE", "write CREATE TABLE ... AS SELECT"),
@@ -43,6 +41,11 @@ pub enum Definition {
         name: Ident,
         comment: Option<String>,
         options: Vec<TableOption>,
+    },
+    CreateFunction(Box<CreateFunction>),
+    DropFunction {
+        if_exists: bool,
+        name: Ident,
     },
     AlterTable {
         if_exists: bool,
@@ -111,6 +114,16 @@ pub struct ViewDefinition {
     pub written: Range<Position>,
 }
 
+#[derive(Debug)]
+pub struct CreateFunction {
+    pub existing: Existing,
+    pub name: Ident,
+    /// The name that a program offers it by, and where that is written.
+    pub code: (Position, String),
+    /// One of Flink's languages, and where it is named.
+    pub foreign_language: Option<(Position, &'static str)>,
+}
+
 /// `CREATE TABLE ... AS`.
 #[derive(Debug)]
 pub struct CreateAs {
@@ -148,7 +161,8 @@ impl Statements<'_> {
     pub(super) fn create(&mut self, at: Position) -> Result<Statement> {
         let replaces = self.parser.accept("OR REPLACE");
         let temporary = self.parser.accept("TEMPORARY");
-        let kind = self.object_kind("CREATE", at, !replaces && !temporary)?;
+        let is_function = self.accept_function();
+        let kind = if is_function { None } else { self.object_kind("CREATE", at, !replaces && !temporary)? };
         let if_not_exists = !replaces && self.parser.accept("IF NOT EXISTS");
         let existing = match (replaces, if_not_exists) {
             (true, _) => Existing::IsReplaced,
@@ -163,12 +177,33 @@ impl Statements<'_> {
                 let comment = table::comment(&mut self.parser)?;
                 Definition::CreateView { creation, name, view: ViewDefinition { columns, comment, ..self.view()? } }
             }
+            None if is_function => Definition::CreateFunction(Box::new(self.function(existing)?)),
             None => {
                 let (name, comment) = (self.database_name()?, table::comment(&mut self.parser)?);
                 let options = if self.parser.accept("WITH") { table::options(&mut self.parser)? } else { Vec::new() };
                 Definition::CreateDatabase { if_not_exists, name, comment, options }
             }
         }))
+    }
+
+    fn accept_function(&mut self) -> bool {
+        self.parser.accept("FUNCTION") || self.parser.accept("SYSTEM FUNCTION")
+    }
+
+    fn function(&mut self, existing: Existing) -> Result<CreateFunction> {
+        let name = self.parser.name("the function's name")?;
+        self.parser.require("AS")?;
+        let code = (self.position(), self.parser.string("the name that a program offers it by, in quotes")?);
+        let mut foreign_language = None;
+        if self.parser.accept("LANGUAGE") && !self.parser.accept("RUST") {
+            let (at, language) = (self.position(), self.parser.one_of(&["JAVA", "SCALA", "PYTHON"]));
+            foreign_language = Some((at, language.ok_or_else(|| self.parser.unexpected("RUST"))?));
+        }
+        if self.parser.sees("USING") {
+            let hint = "remove it; a function is written in Rust, and offered by a TaskManager (docs/dataflows.md)";
+            return Err(Diagnostic::not_yet(self.position(), "USING JAR", hint));
+        }
+        Ok(CreateFunction { existing, name, code, foreign_language })
     }
 
     pub(super) fn create_table(&mut self, creation: Creation) -> Result<Statement> {
@@ -209,6 +244,10 @@ impl Statements<'_> {
 
     pub(super) fn drop_object(&mut self, at: Position) -> Result<Definition> {
         let temporary = self.parser.accept("TEMPORARY");
+        if self.accept_function() {
+            let if_exists = self.parser.accept("IF EXISTS");
+            return Ok(Definition::DropFunction { if_exists, name: self.parser.name("the function's name")? });
+        }
         let (kind, if_exists) = (self.object_kind("DROP", at, !temporary)?, self.parser.accept("IF EXISTS"));
         let Some(kind) = kind else {
             let name = self.database_name()?;

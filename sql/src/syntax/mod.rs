@@ -21,7 +21,7 @@ mod table;
 mod tokens;
 
 pub use alter::{Place, TableChange};
-pub use definition::{CreateAs, Creation, Definition, Existing, ObjectKind, ViewDefinition};
+pub use definition::{CreateAs, CreateFunction, Creation, Definition, Existing, ObjectKind, ViewDefinition};
 pub use dialect::Syntax;
 pub use inquiry::{Inquiry, Pattern, Subject};
 pub use pattern::{MatchClause, OrderKey, SkipClause};

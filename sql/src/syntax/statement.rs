@@ -28,7 +28,7 @@ const OPENINGS: &[&str] = &[
 ];
 const QUERY_WORDS: [&str; 3] = ["SELECT", "WITH", "VALUES"];
 pub(super) const SEE_STATEMENTS: &str = "docs/sql.md lists the statements that a script may use";
-const NO_JARS: &str = "connectors, formats and functions are built in; remove the statement";
+const NO_JARS: &str = "connectors and formats are built in, and functions are written in Rust; remove the statement";
 const BATCH_ONLY: &str = "Flink runs it in batch mode only";
 const NO_PLANS: &str = "a deployment keeps its compiled plan by itself; submit the INSERT";
 

@@ -31,6 +31,8 @@ pub struct TimedTable<V> {
     /// For each cold group, a key below which all its live entries are in memory.
     unloaded: BTreeMap<KeyGroup, Vec<u8>>,
     earliest_unloaded: Option<i64>,
+    /// How many entries of one group are loaded at once.
+    load_entries: usize,
     due: Due,
 }
 
@@ -47,7 +49,21 @@ pub struct Due {
 impl<V: Values> TimedTable<V> {
     pub(crate) fn new(point: PointTable<V>) -> Self {
         let due = Due { times: Vec::new(), keys: Keys::new(point.store.context.key_groups), slots: Vec::new() };
-        Self { point, by_time: BTreeMap::new(), listed: 0, unloaded: BTreeMap::new(), earliest_unloaded: None, due }
+        Self {
+            point,
+            by_time: BTreeMap::new(),
+            listed: 0,
+            unloaded: BTreeMap::new(),
+            earliest_unloaded: None,
+            load_entries: LOAD_ENTRIES,
+            due,
+        }
+    }
+
+    /// Has a drain load one entry of a group at a time, since they are large.
+    #[must_use]
+    pub fn with_large_values(self) -> Self {
+        Self { load_entries: 1, ..self }
     }
 
     /// See [`PointTable::resolve`].
@@ -102,6 +118,21 @@ impl<V: Values> TimedTable<V> {
         self.earliest_listed().into_iter().chain(self.earliest_unloaded).min()
     }
 
+    /// Whether there may be an entry, without I/O. Unlike [`earliest`](Self::earliest), it heeds removals.
+    pub fn may_hold_any(&mut self) -> bool {
+        while let Some(mut earliest) = self.by_time.first_entry() {
+            while let Some(&slot) = earliest.get().last() {
+                if is_listed_rightly(&self.point, slot, *earliest.key()) {
+                    return true;
+                }
+                earliest.get_mut().pop();
+                self.listed -= 1;
+            }
+            earliest.remove();
+        }
+        self.earliest_unloaded.is_some()
+    }
+
     /// Shows `read` the earliest entries up to and including the time `up_to`, at most `limit` of them, and then
     /// removes them. Returns `None`, without calling it, if nothing is due.
     pub fn drain<T>(
@@ -151,8 +182,7 @@ impl<V: Values> TimedTable<V> {
             && let Some(slot) = earliest.get_mut().pop()
         {
             self.listed -= 1;
-            let is_due = point.slots.is_current(slot) && point.exists(slot) && time_of(point.key(slot)) == time;
-            if is_due && !point.expire(slot, expiry) {
+            if is_listed_rightly(point, slot, time) && !point.expire(slot, expiry) {
                 // The slot may be listed twice.
                 point.slots.marks_mut(slot).present = false;
                 let key = split_time(point.key(slot)).map_or(&[][..], |(_, key)| key);
@@ -180,7 +210,7 @@ impl<V: Values> TimedTable<V> {
         };
         let ranges: Vec<_> = groups.iter().map(unloaded_keys).collect();
         let scans =
-            self.point.store.scan_all(&ranges, Direction::Ascending, LOAD_ENTRIES, |key| time_of(key) <= up_to)?;
+            self.point.store.scan_all(&ranges, Direction::Ascending, self.load_entries, |key| time_of(key) <= up_to)?;
         for ((_, group), scanned) in groups.into_iter().zip(scans) {
             self.point.admit(&scanned.entries)?;
             self.list_loaded();
@@ -207,6 +237,10 @@ impl<V: Values> TimedTable<V> {
         self.earliest_unloaded = self.unloaded.values().map(|key| time_of(key)).min();
         self.point.store.cold = self.unloaded.keys().copied().collect();
     }
+}
+
+fn is_listed_rightly<V: Values>(point: &PointTable<V>, slot: Slot, time: i64) -> bool {
+    point.slots.is_current(slot) && point.exists(slot) && time_of(point.key(slot)) == time
 }
 
 fn time_of(key: &[u8]) -> i64 {

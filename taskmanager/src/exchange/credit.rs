@@ -3,10 +3,13 @@
 //! The window covers about 50 ms of what the receiver has lately taken. That keeps a fast link
 //! full, and keeps the queue in front of a barrier short when the receiver is slow.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use thalweg_common::{Error, Result};
+
+use super::Mailbox;
 
 const COVERED: Duration = Duration::from_millis(50);
 const MEASURED_OVER: Duration = Duration::from_millis(100);
@@ -27,6 +30,8 @@ struct Account {
     measured_since: Instant,
     used: bool,
     broken: Option<Error>,
+    /// A sender that found no room, and waits elsewhere.
+    to_wake: Option<Arc<Mailbox>>,
 }
 
 impl Credit {
@@ -38,6 +43,7 @@ impl Credit {
             measured_since: now,
             used: false,
             broken: None,
+            to_wake: None,
         };
         Self { account: Mutex::new(account), returned: Condvar::new() }
     }
@@ -59,6 +65,21 @@ impl Credit {
         }
     }
 
+    /// Takes credit whether or not there is any, for a sender that asks [`has_room`](Self::has_room) first.
+    pub fn overdraw(&self, bytes: u64) -> Result<()> {
+        let mut account = self.account.lock();
+        (account.in_flight_bytes, account.used) = (account.in_flight_bytes + bytes, true);
+        account.broken.clone().map_or(Ok(()), Err)
+    }
+
+    /// If there is none, `sender` is woken when credit comes back.
+    pub fn has_room(&self, sender: &Arc<Mailbox>) -> bool {
+        let mut account = self.account.lock();
+        let has_room = account.in_flight_bytes < account.window_bytes || account.broken.is_some();
+        account.to_wake = (!has_room).then(|| sender.clone());
+        has_room
+    }
+
     pub fn give_back(&self, bytes: u64, now: Instant) {
         let mut account = self.account.lock();
         account.in_flight_bytes = account.in_flight_bytes.saturating_sub(bytes);
@@ -70,6 +91,9 @@ impl Credit {
             (account.measured_bytes, account.measured_since) = (0, now);
         }
         self.returned.notify_one();
+        let to_wake = account.to_wake.take();
+        drop(account);
+        to_wake.inspect(|sender| sender.wake());
     }
 
     /// Fails every later `take`. Returns whether anything was sent, and so may have been lost.

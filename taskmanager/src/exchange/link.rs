@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use futures::future::{self, BoxFuture, FutureExt};
 use thalweg_common::{Error, NodeId, Result};
-use thalweg_plan::Slot;
+use thalweg_plan::{OperatorKind, Slot};
 use thalweg_proto::exchange_client::ExchangeClient;
 use thalweg_proto::{Frame, Open, frame};
 use tokio::sync::{mpsc, oneshot};
@@ -28,6 +28,8 @@ pub struct Link {
     sender: Arc<Mailbox>,
     credit: Arc<Credit>,
     route: Route,
+    /// The head of a loop must go on taking feedback, or all of the loop would wait for itself.
+    never_waits: bool,
 }
 
 enum Route {
@@ -45,7 +47,8 @@ impl Link {
         let attempt = &task.attempt;
         let credit = Arc::new(Credit::new(Instant::now()));
         let from = Sender { input, slot: task.id.slot };
-        let link = |route| Self { from, sender: task.mailbox.clone(), credit: credit.clone(), route };
+        let never_waits = matches!(task.head().kind, OperatorKind::LoopHead { .. });
+        let link = |route| Self { from, sender: task.mailbox.clone(), credit: credit.clone(), route, never_waits };
         if to.taskmanager == attempt.worker.id {
             let mailbox = attempt.mailboxes.lock().get(&TaskId { chain, slot: to.id }).cloned();
             let mailbox = mailbox.ok_or_else(|| Error::fenced("the task to link to was cancelled"))?;
@@ -81,10 +84,19 @@ impl Link {
         Ok((link, has_connected.map(|outcome| outcome.map_err(Error::internal)?).boxed()))
     }
 
+    /// Whether it has credit. If not, the sender is woken when some comes back.
+    pub fn has_room(&self) -> bool {
+        self.credit.has_room(&self.sender)
+    }
+
     /// Sends a message, first waiting for credit if it needs any.
     pub fn send(&self, message: Message) -> Result<()> {
         let cost_bytes = message.cost_bytes();
-        self.sender.count_as_waiting(|| self.credit.take(cost_bytes, || self.sender.check_cancelled()))?;
+        if self.never_waits {
+            self.credit.overdraw(cost_bytes)?;
+        } else {
+            self.sender.count_as_waiting(|| self.credit.take(cost_bytes, || self.sender.check_cancelled()))?;
+        }
         match &self.route {
             Route::Local(mailbox) => {
                 let credit = self.credit.clone();

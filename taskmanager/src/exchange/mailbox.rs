@@ -125,6 +125,11 @@ impl Mailbox {
         self.queues.lock().channels.retain(|_, queue| !queue.is_empty());
     }
 
+    /// How many messages of an input are waiting.
+    pub fn count_messages(&self, input: usize) -> usize {
+        self.queues.lock().channels.iter().filter(|(from, _)| from.input == input).map(|(_, queue)| queue.len()).sum()
+    }
+
     pub fn holds_barrier(&self) -> bool {
         self.queues.lock().barriers > 0
     }

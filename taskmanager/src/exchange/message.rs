@@ -24,16 +24,20 @@ pub enum Message {
     Rows(ChangeBatch),
     Watermark(Watermark),
     Barrier(Barrier),
+    /// The sender will pass on no barrier up to this one.
+    GiveUp(CheckpointId),
+    /// How far a loop's watermark may go. See `task/iteration.rs`.
+    Census(Watermark),
     Handover(Handover),
 }
 
 impl Message {
-    /// The credit that the message needs. Barriers and handovers are few and must never wait.
+    /// The credit that the message needs. All but rows and watermarks are few, and must never wait.
     pub fn cost_bytes(&self) -> u64 {
         match self {
             Self::Rows(batch) => batch.memory_bytes() as u64,
             Self::Watermark(_) => WATERMARK_COST_BYTES,
-            Self::Barrier(_) | Self::Handover(_) => 0,
+            Self::Barrier(_) | Self::GiveUp(_) | Self::Census(_) | Self::Handover(_) => 0,
         }
     }
 }

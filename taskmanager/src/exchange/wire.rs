@@ -35,6 +35,8 @@ pub fn encode(message: Message) -> Result<Kind> {
         Message::Barrier(Barrier { id, cut_to, is_savepoint }) => {
             Kind::Barrier(proto::Barrier { id: id.0, cut_to_layout: cut_to.map(|version| version.0), is_savepoint })
         }
+        Message::GiveUp(barrier) => Kind::GivenUpBarrier(barrier.0),
+        Message::Census(Watermark { time_ms, idle }) => Kind::Census(proto::Watermark { time_ms, idle }),
         Message::Handover(handover) => Kind::Handover(handover),
     })
 }
@@ -46,6 +48,8 @@ pub fn decode(frame: Option<Kind>) -> Result<Message> {
         Some(Kind::Barrier(proto::Barrier { id, cut_to_layout, is_savepoint })) => {
             Message::Barrier(Barrier { id: CheckpointId(id), cut_to: cut_to_layout.map(LayoutVersion), is_savepoint })
         }
+        Some(Kind::GivenUpBarrier(barrier)) => Message::GiveUp(CheckpointId(barrier)),
+        Some(Kind::Census(proto::Watermark { time_ms, idle })) => Message::Census(Watermark { time_ms, idle }),
         Some(Kind::Handover(handover)) => Message::Handover(handover),
         Some(Kind::Open(_)) | None => return Err(Error::internal("a link carried an unknown frame")),
     })

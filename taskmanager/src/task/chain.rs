@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use thalweg_common::{CheckpointId, Result, StateId};
+use thalweg_common::{CheckpointId, Error, Result, StateId};
 use thalweg_connectors::{Checkpoints, Sink, SinkContext, Survivors};
-use thalweg_operators::{Operator, Output, Progress};
+use thalweg_operators::{FeedbackQueue, Operator, Output, Progress, custom};
 use thalweg_plan::{ChangeBatch, Distribution, Layout, Node, OperatorKind, SinkSpec};
 use thalweg_state::{StateTable, TaskState};
 
 use super::committer::Committer;
 use super::dead_letters::DeadLetters;
+use super::iteration::FEEDBACK_INPUT;
 use super::rescale::Links;
 use super::router::Router;
 use super::status::OperatorCounters;
@@ -19,11 +20,21 @@ use crate::collect::CollectSink;
 use crate::exchange::Message;
 
 pub struct Chain {
-    /// The first operator, or all that a source feeds.
+    /// The first operator, or all that a source or the head of a loop feeds.
     first: Vec<Target>,
     ends: Ends,
     /// Where the bad rows of its source go.
     pub dead_letters: Option<DeadLetters>,
+    /// The records that wait at the head of a loop, and the count of those that have left.
+    queue: Option<(FeedbackQueue, Arc<OperatorCounters>)>,
+    /// Where a user's operator asks for completed checkpoints.
+    pub checkpoints: Checkpoints,
+}
+
+impl Drop for Chain {
+    fn drop(&mut self) {
+        self.checkpoints.close();
+    }
 }
 
 /// What takes an operator's rows.
@@ -46,16 +57,56 @@ struct Ends {
     sinks: Vec<Committer>,
     /// What each sink is told.
     survivors: Survivors,
+    /// The routers on the way round a loop.
+    in_loop: Vec<usize>,
+    checkpoints: Checkpoints,
 }
 
 impl Chain {
     pub fn build(task: &TaskContext, state: &mut TaskState, survivors: Survivors) -> Result<Self> {
         let mut ends = Ends { survivors, ..Ends::default() };
         let first = match task.head().kind {
-            OperatorKind::Source(_) => ends.build_consumers(task.head(), task, state)?,
+            OperatorKind::Source(_) | OperatorKind::LoopHead { .. } => {
+                ends.build_consumers(task.head(), task, state)?
+            }
             _ => vec![ends.build(task.head(), task, state)?],
         };
-        Ok(Self { first, dead_letters: dead_letters(task, &ends.survivors)?, ends })
+        let queue = matches!(task.head().kind, OperatorKind::LoopHead { .. }).then(|| {
+            let (id, writer) = (task.attempt.plan.ancestry.tables_of(&task.head().state_id), uuid::Uuid::new_v4());
+            (
+                FeedbackQueue::new(id, writer.as_u128(), &task.operator_context(), state),
+                task.status.counters(task.id.chain),
+            )
+        });
+        let (dead_letters, checkpoints) = (dead_letters(task, &ends.survivors)?, ends.checkpoints.clone());
+        Ok(Self { first, ends, dead_letters, queue, checkpoints })
+    }
+
+    pub fn queue(&mut self) -> Result<&mut FeedbackQueue> {
+        self.queue.as_mut().map(|(queue, _)| queue).ok_or_else(|| Error::internal("only a loop's head has a queue"))
+    }
+
+    /// Sends some records of the queue into the loop, if it has room. Returns whether it did.
+    pub fn emit_queued(&mut self) -> Result<bool> {
+        let Some((queue, counters)) = &mut self.queue else { return Ok(false) };
+        if queue.earliest().is_none() || !self.ends.routers.iter().all(Router::has_room) {
+            return Ok(false);
+        }
+        let Some(batch) = queue.pop()? else { return Ok(true) };
+        counters.add_rows(batch.rows);
+        push(&mut self.first, &mut self.ends, batch).map(|()| true)
+    }
+
+    pub fn send_census(&self, census: Watermark) -> Result<()> {
+        self.ends.in_loop.iter().try_for_each(|&router| self.ends.routers[router].broadcast(&Message::Census(census)))
+    }
+
+    /// See [`Operator::awaits_clock`].
+    pub fn awaits_clock(&mut self) -> bool {
+        match &mut self.first[..] {
+            [Target::Stage(stage)] => stage.operator.awaits_clock(),
+            _ => false,
+        }
     }
 
     /// Its sinks, in the same order in every subtask.
@@ -143,7 +194,7 @@ impl Chain {
     pub fn tables(&mut self) -> Vec<&mut dyn StateTable> {
         match &mut self.first[..] {
             [Target::Stage(stage)] => stage.operator.tables(),
-            _ => Vec::new(),
+            _ => self.queue.iter_mut().map(|(queue, _)| queue.table()).collect(),
         }
     }
 }
@@ -154,7 +205,16 @@ impl Ends {
             self.sinks.push(committer(task, node, &self.survivors)?);
             return Ok(Target::Sink(self.sinks.len() - 1));
         }
-        let operator = thalweg_operators::build(&task.attempt.plan, node, &task.operator_context(), state);
+        let (plan, context) = (&task.attempt.plan, task.operator_context());
+        let operator = match &node.kind {
+            OperatorKind::Feedback { head } => {
+                return Ok(
+                    self.route(Router::new(*head, FEEDBACK_INPUT, Distribution::Rebalance, context.key_groups), true)
+                );
+            }
+            OperatorKind::Custom(spec) => custom::build(plan, (node, spec), &context, state, &self.checkpoints),
+            _ => thalweg_operators::build(plan, node, &context, state),
+        };
         Ok(Target::Stage(Stage {
             name: node.name.clone(),
             operator: operator.map_err(|error| error.at(&node.name))?,
@@ -170,11 +230,17 @@ impl Ends {
                 targets.push(self.build(consumer, task, state)?);
             } else {
                 let key_groups = task.operator_context().key_groups;
-                targets.push(Target::Router(self.routers.len()));
-                self.routers.push(Router::new(consumer.id, input, edge.distribution.clone(), key_groups));
+                let router = Router::new(consumer.id, input, edge.distribution.clone(), key_groups);
+                targets.push(self.route(router, task.attempt.loop_bodies.contains(&consumer.id)));
             }
         }
         Ok(targets)
+    }
+
+    fn route(&mut self, router: Router, is_in_loop: bool) -> Target {
+        self.in_loop.extend(is_in_loop.then_some(self.routers.len()));
+        self.routers.push(router);
+        Target::Router(self.routers.len() - 1)
     }
 }
 

@@ -18,10 +18,10 @@ impl Task {
             return Ok(());
         }
         let head = attempt.plan.node(task.chain);
-        let mut state = JobState::default();
+        let (mut state, watermark_ms) = (JobState::default(), self.watermark().time_ms);
         match &mut self.input {
             Input::Source(source) => state.operator_mut(&head.state_id).splits = source.checkpoint(id),
-            Input::Gate(gate) => state.operator_mut(&head.state_id).watermark_ms = Some(gate.watermark().time_ms),
+            Input::Gate(_) | Input::Loop(_) => state.operator_mut(&head.state_id).watermark_ms = Some(watermark_ms),
         }
         let upload = head.kind.is_keyed().then(|| self.state.checkpoint(&mut self.chain.tables(), id)).transpose()?;
         self.take_bequests()?;
@@ -32,7 +32,8 @@ impl Task {
             let saved = state.operator_mut(&sink.operator);
             (saved.committables, saved.sink_state) = (committables, sink_state);
         }
-        let awaits_notice = matches!(&self.input, Input::Source(source) if source.awaits_notice());
+        let awaits_notice =
+            self.chain.checkpoints.cover(id) || matches!(&self.input, Input::Source(source) if source.awaits_notice());
 
         assert!(!fail_point::fires("task-panic"), "a fail point was reached");
         if self.has_been_cut {

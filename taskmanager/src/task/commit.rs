@@ -28,6 +28,7 @@ impl Task {
         self.context.status.counters(self.context.id.chain).add_notice();
         self.chain.release(notice.completed)?;
         self.chain.committers().try_for_each(|sink| sink.commit(notice.completed))?;
+        self.chain.checkpoints.complete_covered(notice.completed, notice.is_last);
         if let Input::Source(source) = &mut self.input {
             source.checkpoint_completed(notice)?;
         }

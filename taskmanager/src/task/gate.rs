@@ -13,7 +13,10 @@ pub enum GateEvent {
     Rows(ChangeBatch, usize),
     /// The barrier has come on every channel. The first was held since the given moment.
     Aligned(Barrier, Instant),
-    /// A watermark or a barrier was taken in.
+    /// No barrier up to this one will be passed on, and the tasks downstream must hear of that. One that held a
+    /// channel for it could otherwise block the very task from which the next barrier has to come.
+    GaveUp(CheckpointId),
+    /// Another message was taken in.
     Noted,
     Empty,
 }
@@ -23,6 +26,7 @@ struct Channel {
     watermark: Watermark,
     /// It has delivered the barrier being aligned, and is not read until the others have.
     held: bool,
+    census: Option<Watermark>,
 }
 
 pub struct Gate {
@@ -31,12 +35,13 @@ pub struct Gate {
     watermark: Watermark,
     aligning: Option<(Barrier, Instant)>,
     newest_barrier: CheckpointId,
+    given_up: CheckpointId,
 }
 
 impl Gate {
     pub fn new() -> Self {
-        let newest_barrier = CheckpointId::default();
-        Self { channels: Vec::new(), turn: 0, watermark: Watermark::START, aligning: None, newest_barrier }
+        let (newest_barrier, given_up) = Default::default();
+        Self { channels: Vec::new(), turn: 0, watermark: Watermark::START, aligning: None, newest_barrier, given_up }
     }
 
     /// Reads from these senders from now on, with event time at `time_ms` or later.
@@ -45,7 +50,8 @@ impl Gate {
     /// a lagging split's rows would be late if its new reader's channel stayed ahead.
     pub fn connect(&mut self, upstream: impl Iterator<Item = Sender>, time_ms: i64) {
         self.watermark = Watermark::active(self.watermark.time_ms.max(time_ms));
-        self.channels = upstream.map(|from| Channel { from, watermark: self.watermark, held: false }).collect();
+        self.channels =
+            upstream.map(|from| Channel { from, watermark: self.watermark, held: false, census: None }).collect();
     }
 
     pub fn watermark(&self) -> Watermark {
@@ -54,6 +60,14 @@ impl Gate {
 
     pub fn is_aligning(&self) -> bool {
         self.aligning.is_some()
+    }
+
+    /// A loop's census, once it has come on every channel. Unlike a barrier, it holds none of them up.
+    pub fn take_census(&mut self) -> Option<Watermark> {
+        if self.channels.iter().any(|channel| channel.census.is_none()) {
+            return None;
+        }
+        self.channels.iter_mut().filter_map(|channel| channel.census.take()).reduce(Watermark::least)
     }
 
     /// Takes one message, from each channel in turn.
@@ -71,6 +85,11 @@ impl Gate {
                     self.watermark = if time_ms == i64::MAX { Watermark::END } else { Watermark { time_ms, idle } };
                     return GateEvent::Noted;
                 }
+                Some(Message::GiveUp(barrier)) => return self.give_up(barrier),
+                Some(Message::Census(census)) => {
+                    channel.census = Some(census);
+                    return GateEvent::Noted;
+                }
                 Some(Message::Handover(_)) | None => {}
             }
         }
@@ -78,9 +97,15 @@ impl Gate {
     }
 
     fn align(&mut self, barrier: Barrier) -> GateEvent {
+        if barrier.id < self.newest_barrier {
+            return self.give_up(barrier.id);
+        }
+        let mut waiting = GateEvent::Noted;
         if barrier.id > self.newest_barrier {
             // The leader has given up any earlier barrier, which some source may never have got.
-            self.release();
+            if let Some((earlier, _)) = self.aligning {
+                waiting = self.give_up(earlier.id);
+            }
             self.newest_barrier = barrier.id;
             self.aligning = Some((barrier, Instant::now()));
         }
@@ -89,10 +114,22 @@ impl Gate {
         };
         self.channels[self.turn].held = true;
         if !self.channels.iter().all(|channel| channel.held) {
-            return GateEvent::Noted;
+            return waiting;
         }
         self.release();
         GateEvent::Aligned(barrier, since)
+    }
+
+    fn give_up(&mut self, barrier: CheckpointId) -> GateEvent {
+        if barrier <= self.given_up {
+            return GateEvent::Noted;
+        }
+        if barrier >= self.newest_barrier {
+            self.release();
+            self.newest_barrier = barrier;
+        }
+        self.given_up = barrier;
+        GateEvent::GaveUp(barrier)
     }
 
     fn release(&mut self) {
@@ -128,6 +165,7 @@ mod tests {
                 match self.0.next(&self.1) {
                     GateEvent::Rows(batch, _) => passed.push(format!("{} rows", batch.rows)),
                     GateEvent::Aligned(barrier, _) => passed.push(format!("barrier {}", barrier.id)),
+                    GateEvent::GaveUp(barrier) => passed.push(format!("gave up {barrier}")),
                     GateEvent::Noted => {}
                     GateEvent::Empty => return passed,
                 }
@@ -158,14 +196,31 @@ mod tests {
     fn a_later_barrier_ends_the_wait_for_one_that_was_lost() {
         let mut rig = Rig::new(2);
         assert!(rig.feed(0, [barrier(1), rows(2), barrier(2), rows(4)]).is_empty());
-        assert_eq!(rig.feed(1, [barrier(2)]), ["2 rows", "barrier 2", "4 rows"]);
+        assert_eq!(rig.feed(1, [barrier(2)]), ["gave up 1", "2 rows", "barrier 2", "4 rows"]);
     }
 
     #[test]
     fn an_earlier_barrier_holds_nothing() {
         let mut rig = Rig::new(2);
         rig.feed(1, [barrier(2)]);
-        assert_eq!(rig.feed(0, [barrier(1), rows(2), barrier(2)]), ["2 rows", "barrier 2"]);
+        assert_eq!(rig.feed(0, [barrier(1), rows(2), barrier(2)]), ["gave up 1", "2 rows", "barrier 2"]);
+    }
+
+    #[test]
+    fn a_barrier_that_a_task_upstream_has_given_up_holds_nothing() {
+        let mut rig = Rig::new(3);
+        assert!(rig.feed(0, [barrier(1), rows(2)]).is_empty());
+        assert_eq!(rig.feed(1, [Message::GiveUp(CheckpointId(1))]), ["gave up 1", "2 rows"]);
+        assert_eq!(rig.feed(2, [barrier(1), rows(3), Message::GiveUp(CheckpointId(1))]), ["3 rows"]);
+    }
+
+    #[test]
+    fn a_census_is_the_least_of_all_channels_and_holds_no_rows() {
+        let mut rig = Rig::new(2);
+        assert_eq!(rig.feed(0, [Message::Census(Watermark::active(7)), rows(1)]), ["1 rows"]);
+        assert_eq!(rig.0.take_census(), None);
+        rig.feed(1, [Message::Census(Watermark::END)]);
+        assert_eq!([rig.0.take_census(), rig.0.take_census()], [Some(Watermark::active(7)), None]);
     }
 
     #[test]

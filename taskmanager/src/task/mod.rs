@@ -2,7 +2,7 @@
 //!
 //! The loop here is the only code that aligns barriers, merges watermarks and changes ownership.
 //! [`checkpoint`] is what it does at a checkpoint's barrier, [`commit`] once that is complete, and
-//! [`rescale`] at a cut.
+//! [`rescale`] at a cut. [`iteration`] is what the head of a loop does otherwise.
 
 mod chain;
 mod checkpoint;
@@ -10,6 +10,7 @@ mod commit;
 mod committer;
 mod dead_letters;
 mod gate;
+mod iteration;
 mod rescale;
 mod router;
 mod source;
@@ -31,6 +32,7 @@ use thalweg_state::{TaskState, TaskStateConfig};
 
 use self::chain::Chain;
 use self::gate::{Gate, GateEvent};
+use self::iteration::{FEEDBACK_INPUT, LoopHead};
 use self::rescale::Prepared;
 use self::source::{SourceEvent, SourceInput};
 use self::status::TaskStatus;
@@ -80,7 +82,7 @@ pub struct TaskContext {
 }
 
 impl TaskContext {
-    fn head(&self) -> &Node {
+    pub fn head(&self) -> &Node {
         self.attempt.plan.node(self.id.chain)
     }
 
@@ -113,6 +115,7 @@ impl TaskContext {
 enum Input {
     Source(Box<SourceInput>),
     Gate(Gate),
+    Loop(Box<LoopHead>),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -141,6 +144,8 @@ struct Task {
     passed: CheckpointId,
     /// This source has passed the barrier at which the job is to stop.
     suspended: bool,
+    /// It had a timer on the wall clock when the last census of its loop passed.
+    awaited_clock: bool,
     holding_since: Option<Instant>,
     measured_at: Instant,
     describe_at: Instant,
@@ -168,6 +173,7 @@ impl Task {
             has_been_cut: false,
             input: match &context.head().kind {
                 OperatorKind::Source(spec) => Input::Source(Box::new(SourceInput::start(&context, spec)?)),
+                OperatorKind::LoopHead { .. } => Input::Loop(Box::new(LoopHead::new())),
                 _ => Input::Gate(Gate::new()),
             },
             chain: Chain::build(&context, &mut state, survivors)?,
@@ -176,6 +182,7 @@ impl Task {
             triggered: CheckpointId::default(),
             passed: CheckpointId::default(),
             suspended: false,
+            awaited_clock: false,
             holding_since: None,
             measured_at: Instant::now(),
             describe_at: Instant::now(),
@@ -234,6 +241,9 @@ impl Task {
             return Ok(());
         }
         let caught_up = self.pass_watermark()?;
+        if caught_up {
+            self.pass_census()?;
+        }
         // The job's last checkpoint is taken of tasks that will emit nothing more.
         let has_ended = self.suspended || self.emitted == Some(Watermark::END);
         let next_tick = if has_ended { None } else { self.chain.tick()? };
@@ -272,9 +282,11 @@ impl Task {
             Input::Gate(gate) => match gate.next(&self.context.mailbox) {
                 GateEvent::Rows(batch, input) => self.chain.push(batch, input)?,
                 GateEvent::Aligned(barrier, held_since) => self.pass_barrier(barrier, held_since)?,
+                GateEvent::GaveUp(barrier) => self.chain.broadcast(&Message::GiveUp(barrier))?,
                 GateEvent::Noted => {}
                 GateEvent::Empty => return Ok(Some(MAX_SLEEP)),
             },
+            Input::Loop(_) => return self.turn_loop(),
         }
         Ok(None)
     }
@@ -309,6 +321,7 @@ impl Task {
         match &self.input {
             Input::Source(source) => source.watermark(),
             Input::Gate(gate) => gate.watermark(),
+            Input::Loop(head) => head.watermark(),
         }
     }
 
@@ -356,12 +369,20 @@ impl Task {
     }
 
     fn pass_barrier(&mut self, barrier: Barrier, held_since: Instant) -> Result<()> {
+        self.forward_barrier(barrier)?;
+        self.act_on_barrier(barrier, held_since)
+    }
+
+    fn forward_barrier(&mut self, barrier: Barrier) -> Result<()> {
         self.chain.flush()?;
         self.note_barrier(barrier.id);
         if let Input::Source(source) = &mut self.input {
             source.note_barrier();
         }
-        self.chain.broadcast(&Message::Barrier(barrier))?;
+        self.chain.broadcast(&Message::Barrier(barrier))
+    }
+
+    fn act_on_barrier(&mut self, barrier: Barrier, held_since: Instant) -> Result<()> {
         match barrier.cut_to {
             None => self.checkpoint(barrier),
             Some(version) => self.cut(barrier.id, version, held_since),
@@ -376,13 +397,21 @@ impl Task {
     /// Starts work under `self.layout`, after a restore or a cut, with event time at `watermark_ms` or later.
     fn enter_layout(&mut self, watermark_ms: i64) -> Result<()> {
         let (TaskId { chain, slot }, plan) = (self.context.id, &self.context.attempt.plan);
-        if let Input::Gate(gate) = &mut self.input {
-            let senders = plan.node(chain).inputs().enumerate().flat_map(|(input, edge)| {
-                self.layout.subtasks(plan.chain_of(edge.from)).iter().map(move |slot| Sender { input, slot: slot.id })
-            });
-            gate.connect(senders, watermark_ms);
-            self.context.mailbox.drop_empty_channels();
+        let tail = plan.nodes.iter().find(|node| node.kind == OperatorKind::Feedback { head: chain });
+        let inputs = plan.node(chain).inputs().map(|edge| edge.from).enumerate();
+        let senders = inputs.chain(tail.map(|tail| (FEEDBACK_INPUT, tail.id))).flat_map(|(input, from)| {
+            self.layout.subtasks(plan.chain_of(from)).iter().map(move |slot| Sender { input, slot: slot.id })
+        });
+        let senders = Vec::from_iter(senders);
+        match &mut self.input {
+            Input::Source(_) => {}
+            Input::Gate(gate) => gate.connect(senders.into_iter(), watermark_ms),
+            Input::Loop(head) => {
+                head.connect(&senders, watermark_ms);
+                self.chain.queue()?.own(&self.layout.key_groups(chain, slot));
+            }
         }
+        self.context.mailbox.drop_empty_channels();
         if let Some(index) = self.layout.subtask_index(chain, slot) {
             self.chain.committers().for_each(|sink| sink.set_subtask(index, self.layout.subtasks(chain).len()));
         }

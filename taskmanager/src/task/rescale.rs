@@ -150,7 +150,7 @@ impl Task {
         let keyed = has_keyed.then(|| self.state.hand_over(&mut self.chain.tables(), &groups)).transpose()?;
         let splits = match &mut self.input {
             Input::Source(source) => source.give_up(|ordinal| next.dealt(chain, ordinal).id == to),
-            Input::Gate(_) => Vec::new(),
+            Input::Gate(_) | Input::Loop(_) => Vec::new(),
         };
         let unkeyed_json = to_json(&splits)?;
         Ok(Handover {

@@ -30,6 +30,10 @@ impl Router {
         (self.consumer, self.input)
     }
 
+    pub fn has_room(&self) -> bool {
+        self.links.iter().all(|(_, link)| link.has_room())
+    }
+
     pub fn is_linked_to(&self, slot: SlotId) -> bool {
         self.links.iter().any(|(to, _)| *to == slot)
     }

@@ -18,6 +18,11 @@ impl Watermark {
         Self { time_ms, idle: false }
     }
 
+    /// What holds for both, whether or not one is idle.
+    pub fn least(self, other: Self) -> Self {
+        Self { time_ms: self.time_ms.min(other.time_ms), idle: self.idle && other.idle }
+    }
+
     /// The slowest active input decides. With none active the furthest idle one does, so that the
     /// order in which they fell silent is no matter. An input that has ended counts only once all have.
     pub fn combine(inputs: impl IntoIterator<Item = Self>) -> Self {

@@ -1,20 +1,28 @@
-//! The store on RocksDB.
+//! The Raft log's store on RocksDB.
+//!
+//! It is a crate and not a feature, since cargo unifies features over a workspace: every example would wait for
+//! RocksDB to compile.
 
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use rocksdb::{DB, DBCompressionType, IteratorMode, Options, ReadOptions, WriteBatch, WriteOptions};
 use thalweg_common::{Error, Result};
-
-use super::store::{Store, Write};
+use thalweg_storage::ordered::{Store, Write};
 
 /// The log is small, and an idle JobManager should be too.
 const WRITE_BUFFER_BYTES: usize = 4 << 20;
 
-pub struct RocksStore(DB);
+/// Opens the store in a folder, or makes one there.
+pub fn open(folder: &Path) -> Result<Arc<dyn Store>> {
+    Ok(Arc::new(RocksStore::open(folder)?))
+}
+
+struct RocksStore(DB);
 
 impl RocksStore {
-    pub fn open(folder: &Path) -> Result<Self> {
+    fn open(folder: &Path) -> Result<Self> {
         let mut options = Options::default();
         options.create_if_missing(true);
         options.set_write_buffer_size(WRITE_BUFFER_BYTES);
