@@ -2,14 +2,18 @@
 
 mod answer;
 mod client;
+mod client_flags;
 mod commands;
 mod daemons;
 mod embedded;
+mod logs;
 mod output;
 mod process;
 mod script;
 mod setting_flags;
 mod shell;
+mod systemd;
+mod yarn;
 
 pub use commands::{client_main, program_main};
 pub use daemons::{jobmanager_main, taskmanager_main};

@@ -33,6 +33,14 @@ pub struct JobFlags {
     #[arg(long, value_name = "FILE", conflicts_with = "parallelism")]
     resource_plan: Option<PathBuf>,
 
+    /// The queue whose quota the job counts against: pipeline.queue
+    #[arg(long, value_name = "NAME")]
+    queue: Option<String>,
+
+    /// From 0 to 1000; of the jobs that wait, the highest gets slots first: pipeline.priority
+    #[arg(long, value_name = "N")]
+    priority: Option<String>,
+
     #[command(flatten)]
     settings: SettingFlags,
 }
@@ -53,13 +61,18 @@ impl Layers {
 impl SettingFlags {
     /// Checks the settings and prints their warnings.
     pub fn read(&self) -> Result<Layers> {
+        let (layers, warnings) = self.load()?;
+        output::warn_all(&warnings);
+        Ok(layers)
+    }
+
+    pub fn load(&self) -> Result<(Layers, Vec<String>)> {
         let (mut layers, mut warnings) = (Layers::default(), Vec::new());
         if let Some(path) = &self.config {
             layers.file = Settings::from_file(path, &mut warnings)?;
         }
         layers.flags.set_all(self.defined.iter().map(|(key, value)| (key, value)), &mut warnings)?;
-        output::warn_all(&warnings);
-        Ok(layers)
+        Ok((layers, warnings))
     }
 }
 
@@ -71,6 +84,13 @@ impl JobFlags {
                 return Err(Error::user("-p and -D parallelism.default differ; give only one"));
             }
             layers.flags.set(keys::PARALLELISM.name, &parallelism.to_string())?;
+        }
+        for (key, value) in [(keys::QUEUE.name, &self.queue), (keys::PRIORITY.name, &self.priority)] {
+            let Some(value) = value else { continue };
+            if layers.flags.iter().any(|(given, other)| given == key && other != value) {
+                return Err(Error::user(format!("a flag and -D {key} differ; give only one")));
+            }
+            layers.flags.set(key, value)?;
         }
         if let Some(path) = &self.resource_plan {
             let plan = text_file::read(path, MAX_RESOURCE_PLAN_BYTES)?;

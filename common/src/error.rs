@@ -22,17 +22,45 @@ pub enum ErrorKind {
     Internal,
 }
 
+/// Why a request is refused, where an API has a code for that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Refusal {
+    /// It is wrong in itself, whatever the cluster's state.
+    Invalid,
+    /// What it names does not exist.
+    NotFound,
+    /// What it would create exists.
+    Exists,
+    /// There are too few slots.
+    Exhausted,
+    /// An allow-list forbids it.
+    Forbidden,
+}
+
 /// An error with a message for the user.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    refusal: Option<Refusal>,
 }
 
 impl Error {
     /// An error of the given kind.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, message: message.into(), refusal: None }
+    }
+
+    /// Says why a user's error refuses a request, unless that is said already.
+    #[must_use]
+    pub fn because(self, refusal: Refusal) -> Self {
+        Self { refusal: self.refusal.or((self.kind == ErrorKind::User).then_some(refusal)), ..self }
+    }
+
+    /// What [`Error::because`] was told.
+    pub fn refusal(&self) -> Option<Refusal> {
+        self.refusal
     }
 
     /// See [`ErrorKind::User`].
@@ -75,7 +103,7 @@ impl Error {
     /// Says where the error happened, in front of its message.
     #[must_use]
     pub fn at(self, place: impl fmt::Display) -> Self {
-        Self { kind: self.kind, message: format!("{place}: {}", self.message) }
+        Self { message: format!("{place}: {}", self.message), ..self }
     }
 
     /// What the caller should do.

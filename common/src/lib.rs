@@ -15,7 +15,7 @@ mod yaml;
 pub mod zone;
 
 pub use clock::Clock;
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Refusal, Result};
 pub use ids::{CheckpointId, Epoch, JobId, LayoutVersion, NodeId, SlotId, StateId, TaskManagerId};
 pub use key_group::{KeyGroup, Ownership};
 pub use settings::Settings;

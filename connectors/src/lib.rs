@@ -7,6 +7,7 @@
 pub mod bad_rows;
 mod blackhole;
 mod cells;
+mod confinement;
 mod connector;
 mod constraints;
 pub mod custom;
@@ -32,6 +33,7 @@ mod values;
 
 pub use bad_rows::{BadRow, BadRowPolicy, BadRows};
 pub use cells::{JsonRows, json_cells};
+pub use confinement::Confinement;
 pub use connector::{Metadata, SinkTraits, SourceTraits};
 pub use lookup::{CachePolicy, Found, Lookup};
 pub use options::OptionError;

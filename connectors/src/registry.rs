@@ -49,7 +49,7 @@ const NOT_SUPPORTED_YET: &[&str] = &[
     "hudi",
 ];
 
-fn find(options: &mut Options<'_>) -> OptionResult<&'static Connector> {
+pub(crate) fn find(options: &mut Options<'_>) -> OptionResult<&'static Connector> {
     let name = options.required("connector", "filesystem")?;
     CONNECTORS
         .iter()

@@ -23,13 +23,13 @@ const SECRET_WORDS: &[&str] =
 /// Unless it ends in one of these.
 const HARMLESS_ENDINGS: &[&str] = &["source", ".url", ".location"];
 
-enum Reference<'a> {
+pub(crate) enum Reference<'a> {
     Variable(&'a str),
     File(&'a str),
 }
 
 /// The references in `text`, and where they are. Any other `${` is ordinary text, as a password may hold it.
-fn references(text: &str) -> Result<Vec<(Range<usize>, Reference<'_>)>, String> {
+pub(crate) fn references(text: &str) -> Result<Vec<(Range<usize>, Reference<'_>)>, String> {
     let mut found: Vec<(Range<usize>, Reference<'_>)> = Vec::new();
     for (start, _) in text.match_indices("${") {
         let Some((kind @ ("env" | "file"), rest)) = text[start + 2..].split_once(':') else { continue };

@@ -6,6 +6,7 @@
 
 mod api;
 mod core;
+mod demand;
 mod driver;
 mod leader;
 mod raft;
@@ -17,17 +18,20 @@ use std::sync::Arc;
 
 use thalweg_common::settings::keys;
 use thalweg_common::{Error, Result, Settings};
-use thalweg_proto::MAX_MESSAGE_BYTES;
 use thalweg_proto::cluster_server::ClusterServer;
 use thalweg_proto::control_server::ControlServer;
 use thalweg_proto::raft_server::RaftServer;
+use thalweg_proto::{Dialer, MAX_MESSAGE_BYTES, Security};
 pub use thalweg_storage::ordered::OpenStore;
+use thalweg_storage::ordered::Store;
+use thalweg_web::{Front, Vitals};
 use tokio::task::JoinSet;
-use tonic::transport::server::TcpIncoming;
+use tonic::service::Routes;
 
 pub use crate::api::compatibility;
-use crate::api::{ClusterService, ControlService};
-use crate::driver::Leadership;
+use crate::api::{ClusterService, ControlService, JobManagerVitals};
+pub use crate::demand::Demand;
+use crate::driver::{Leadership, Policy};
 use crate::raft::{Member, RaftService};
 
 /// How to run a JobManager.
@@ -39,7 +43,7 @@ pub struct Config {
     pub durable: Option<OpenStore>,
     /// Where it serves gRPC. Port 0 takes a free one.
     pub listen: String,
-    /// Where it answers health checks.
+    /// Where it serves HTTP.
     pub http: Option<String>,
     /// Every founding JobManager's `listen` address, its own included. Empty for a single one.
     pub peers: Vec<String>,
@@ -53,39 +57,58 @@ pub struct Config {
 pub struct JobManager {
     address: String,
     http_address: Option<String>,
-    member: Arc<Member>,
+    dialer: Dialer,
+    leadership: Arc<Leadership>,
     services: JoinSet<Error>,
 }
 
 impl JobManager {
     /// Opens the data directory and starts serving. It does not wait for a leader to be elected.
     pub async fn start(config: Config) -> Result<Self> {
-        let job_defaults = job_defaults(&config)?;
-        let heartbeat = leader::Heartbeat::from_settings(&config.settings)?;
-        let store = raft::open_store(config.durable.zip(Some(&*config.data_dir.join("raft"))))?;
+        Self::start_on(config, None).await
+    }
+
+    /// The same for a cluster whose TaskManagers come and go by its [`Demand`], with `store` for its Raft log.
+    pub async fn start_elastic(config: Config, store: Arc<dyn Store>) -> Result<Self> {
+        Self::start_on(config, Some(store)).await
+    }
+
+    async fn start_on(config: Config, elastic: Option<Arc<dyn Store>>) -> Result<Self> {
+        let (job_defaults, security) = (job_defaults(&config)?, Security::from_settings(&config.settings)?);
+        let dialer = security.dialer.clone();
+        let policy = Policy::new(&config.settings, &job_defaults, dialer.clone(), elastic.is_some())?;
+        let store = match elastic {
+            Some(store) => raft::check_format(store)?,
+            None => raft::open_store(config.durable.zip(Some(&*config.data_dir.join("raft"))))?,
+        };
         let (listener, address) = thalweg_proto::listen(&config.listen).await?;
-        let member = Arc::new(Member::start(store, &address, &config.peers, config.join).await?);
-        let leadership = Arc::new(Leadership::new(member.clone(), heartbeat));
+        let member = Arc::new(Member::start(store, &address, &config.peers, config.join, dialer.clone()).await?);
+        let leadership = Arc::new(Leadership::new(member.clone(), policy));
 
         let mut services = JoinSet::new();
         let mut http_address = None;
         if let Some(http) = &config.http {
-            let (listener, address) = thalweg_proto::listen(http).await?;
-            http_address = Some(address);
-            services.spawn(api::serve_http(listener, member.clone()));
+            let (listener, bound) = thalweg_proto::listen(http).await?;
+            let front = Front::new(&address, &bound, dialer.clone(), &config.settings)?;
+            let vitals = Arc::new(JobManagerVitals(leadership.clone()));
+            services.spawn(thalweg_web::serve(listener, security.clone(), vitals, Some(front)));
+            http_address = Some(bound);
         }
         let control = ControlServer::new(ControlService::new(leadership.clone()));
-        let server = thalweg_proto::server()
-            .add_service(ClusterServer::new(ClusterService::new(leadership.clone(), job_defaults)))
+        let routes = Routes::new(ClusterServer::new(ClusterService::new(leadership.clone(), job_defaults)))
             .add_service(control.max_decoding_message_size(MAX_MESSAGE_BYTES))
-            .add_service(RaftServer::new(RaftService::new(member.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES))
-            .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)));
-        services.spawn(async { Error::retryable(format!("the gRPC server has stopped: {:?}", server.await.err())) });
-        services.spawn(async move { leadership.run().await });
+            .add_service(
+                RaftServer::new(RaftService::new(member.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES),
+            );
+        let (routes, health) = thalweg_proto::health_service(thalweg_proto::reflection_services(routes)?);
+        services.spawn(thalweg_proto::serve(listener, security, routes));
+        services.spawn(api::report_health(leadership.clone(), health));
+        let leading = leadership.clone();
+        services.spawn(async move { leading.run().await });
         let raft = member.clone();
         services.spawn(async move { raft.run().await });
         tracing::info!(address, http = http_address, "JobManager started");
-        Ok(Self { address, http_address, member, services })
+        Ok(Self { address, http_address, dialer, leadership, services })
     }
 
     /// Where it serves gRPC.
@@ -93,9 +116,24 @@ impl JobManager {
         &self.address
     }
 
-    /// Where it answers health checks.
+    /// Where it serves HTTP.
     pub fn http_address(&self) -> Option<&str> {
         self.http_address.as_deref()
+    }
+
+    /// The same as a URL.
+    pub fn http_url(&self) -> Option<String> {
+        Some(format!("http{}://{}", if self.dialer.uses_tls() { "s" } else { "" }, self.http_address()?))
+    }
+
+    /// How it connects to daemons, itself included.
+    pub fn dialer(&self) -> &Dialer {
+        &self.dialer
+    }
+
+    /// What health checks and a service manager ask.
+    pub fn vitals(&self) -> Arc<dyn Vitals> {
+        Arc::new(JobManagerVitals(self.leadership.clone()))
     }
 
     /// Resolves only if the JobManager cannot go on, as when its log cannot be written.
@@ -108,9 +146,9 @@ impl JobManager {
 
     /// Hands any leadership over, and stops. Jobs run on, and are adopted by the next leader.
     pub async fn shut_down(mut self) {
-        self.member.hand_over().await;
+        self.leadership.member.hand_over().await;
         self.services.shutdown().await;
-        self.member.shut_down().await;
+        self.leadership.member.shut_down().await;
     }
 }
 

@@ -59,6 +59,11 @@ pub trait Operator: Send {
         0
     }
 
+    /// The watermark at which its next window closes, if it has one that waits for event time.
+    fn next_window_ms(&self) -> Option<i64> {
+        None
+    }
+
     /// Whether the operator holds rows back that are in no state table.
     fn is_holding_rows(&self) -> bool {
         false

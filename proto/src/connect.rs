@@ -1,10 +1,17 @@
-//! Listening and connecting.
+//! Connecting to a daemon.
 
+use std::fmt;
 use std::time::Duration;
 
 use thalweg_common::{Error, Result};
-use tokio::net::TcpListener;
-use tonic::transport::{Endpoint, Server};
+use tonic::metadata::AsciiMetadataValue;
+use tonic::service::Interceptor;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::{ClientTlsConfig, Endpoint, Server};
+use tonic::{Request, Status};
+
+use crate::listen::HANDSHAKE_TIMEOUT;
+use crate::{ClientTls, version};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// Pings find a peer that vanished without closing its connections.
@@ -24,9 +31,13 @@ pub fn check_address(address: &str) -> Result<String> {
     Ok(address.to_owned())
 }
 
-/// How to connect to the daemon at `HOST:PORT`.
+/// How to connect to the daemon at `HOST:PORT`, with no TLS and no token.
 pub fn endpoint(address: &str) -> Result<Endpoint> {
-    let endpoint = Endpoint::from_shared(format!("http://{}", check_address(address)?))
+    endpoint_at("http", address)
+}
+
+fn endpoint_at(scheme: &str, address: &str) -> Result<Endpoint> {
+    let endpoint = Endpoint::from_shared(format!("{scheme}://{}", check_address(address)?))
         .map_err(|_| Error::user(format!("'{address}' is not a valid address")))?;
     Ok(endpoint
         .connect_timeout(CONNECT_TIMEOUT)
@@ -47,13 +58,67 @@ pub fn server() -> Server {
         .max_concurrent_streams(u32::MAX)
 }
 
-/// Binds `HOST:PORT`, and returns that address with the real port in place of 0.
-pub async fn listen(address: &str) -> Result<(TcpListener, String)> {
-    let failed = |error| Error::user(format!("cannot listen on {address}: {error}"));
-    let listener = TcpListener::bind(check_address(address)?).await.map_err(failed)?;
-    let host = address.rsplit_once(':').map_or(address, |(host, _)| host);
-    let bound = format!("{host}:{}", listener.local_addr().map_err(failed)?.port());
-    Ok((listener, bound))
+/// A connection that shows its credentials with each call.
+pub type Channel = InterceptedService<tonic::transport::Channel, Credentials>;
+
+/// What a caller says of itself.
+#[derive(Clone, Debug, Default)]
+pub struct Credentials {
+    bearer: Option<AsciiMetadataValue>,
+}
+
+impl Interceptor for Credentials {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        if let Some(bearer) = &self.bearer {
+            request.metadata_mut().insert("authorization", bearer.clone());
+        }
+        request.metadata_mut().insert(version::PROTOCOL_METADATA, version::announcement());
+        Ok(request)
+    }
+}
+
+/// Makes connections to daemons. The default uses neither TLS nor a token.
+#[derive(Clone, Default)]
+pub struct Dialer {
+    tls: Option<ClientTlsConfig>,
+    credentials: Credentials,
+}
+
+impl Dialer {
+    /// One that encrypts if there is `tls`, and shows `token` if there is one.
+    pub fn new(tls: Option<&ClientTls>, token: Option<&str>) -> Result<Self> {
+        let bearer = token.map(|token| {
+            let bearer = AsciiMetadataValue::try_from(format!("Bearer {token}"));
+            let mut bearer = bearer.map_err(|_| Error::user("a token is printable ASCII"))?;
+            bearer.set_sensitive(true);
+            Ok::<_, Error>(bearer)
+        });
+        let tls = tls.map(|tls| tls.load().map(|tls| tls.timeout(HANDSHAKE_TIMEOUT))).transpose()?;
+        Ok(Self { tls, credentials: Credentials { bearer: bearer.transpose()? } })
+    }
+
+    /// The way to the daemon at `HOST:PORT`. It connects at its first call.
+    pub fn channel(&self, address: &str) -> Result<Channel> {
+        let endpoint = match &self.tls {
+            None => endpoint(address)?,
+            Some(tls) => endpoint_at("https", address)?
+                .tls_config(tls.clone())
+                .map_err(|error| Error::user(format!("cannot use TLS with {address}: {error:?}")))?,
+        };
+        Ok(InterceptedService::new(endpoint.connect_lazy(), self.credentials.clone()))
+    }
+
+    /// Whether it encrypts.
+    pub fn uses_tls(&self) -> bool {
+        self.tls.is_some()
+    }
+}
+
+/// The private key stays out of it.
+impl fmt::Debug for Dialer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Dialer").field("uses_tls", &self.uses_tls()).finish_non_exhaustive()
+    }
 }
 
 #[cfg(test)]

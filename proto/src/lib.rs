@@ -1,12 +1,28 @@
 //! The gRPC services and their messages, and how errors and connections look on the wire.
 
+mod client;
 mod connect;
+mod guard;
+mod listen;
 mod search;
+mod security;
+mod serve;
 mod status;
+mod tls;
+mod tokens;
+mod version;
 
-pub use connect::{check_address, endpoint, listen, server};
+pub use client::{LeaderClient, Stub, is_connection_trouble};
+pub use connect::{Channel, Dialer, check_address, endpoint, server};
+pub use guard::{Denial, Guard, Role};
+pub use listen::{Incoming, Peer, is_loopback, listen};
 pub use search::LeaderSearch;
+pub use security::Security;
+pub use serve::{health_service, reflection_services, serve};
 pub use status::{describe, no_leader, not_leader, to_status};
+pub use tls::ClientTls;
+pub use tokens::read_token;
+pub use version::PROTOCOL_VERSION;
 
 #[allow(missing_docs, clippy::all, reason = "generated")]
 mod generated {

@@ -10,7 +10,7 @@ use tonic::Status;
 
 use crate::cluster_client::ClusterClient;
 use crate::status::LEADER_METADATA;
-use crate::{FollowLeaderRequest, LeaderNews, check_address, endpoint, not_leader};
+use crate::{Dialer, FollowLeaderRequest, LeaderNews, check_address, endpoint, not_leader};
 
 const RECONNECT_DELAY: Duration = Duration::from_millis(500);
 
@@ -22,6 +22,7 @@ pub struct LeaderSearch {
     given: usize,
     turn: usize,
     named: Option<String>,
+    dialer: Dialer,
 }
 
 impl LeaderSearch {
@@ -31,7 +32,18 @@ impl LeaderSearch {
             return Err(Error::user("no JobManager is named"));
         }
         addresses.iter().try_for_each(|address| endpoint(address).map(drop))?;
-        Ok(Self { given: addresses.len(), addresses, turn: 0, named: None })
+        Ok(Self { given: addresses.len(), addresses, turn: 0, named: None, dialer: Dialer::default() })
+    }
+
+    /// The same search, with other credentials.
+    #[must_use]
+    pub fn with_dialer(self, dialer: Dialer) -> Self {
+        Self { dialer, ..self }
+    }
+
+    /// How it connects.
+    pub fn dialer(&self) -> &Dialer {
+        &self.dialer
     }
 
     /// Every address that is tried.
@@ -81,7 +93,7 @@ impl LeaderSearch {
         let (mut listeners, mut asked) = (JoinSet::new(), BTreeSet::new());
         loop {
             for address in self.addresses.iter().chain([&leader]).filter(|address| asked.insert((*address).clone())) {
-                listeners.spawn(listen_to(address.clone(), sender.clone()));
+                listeners.spawn(listen_to(self.dialer.clone(), address.clone(), sender.clone()));
             }
             let Some((from, news)) = all_news.recv().await else { continue };
             if from == leader {
@@ -94,8 +106,8 @@ impl LeaderSearch {
     }
 }
 
-async fn listen_to(address: String, all_news: mpsc::Sender<(String, LeaderNews)>) -> Option<()> {
-    let mut client = ClusterClient::new(endpoint(&address).ok()?.connect_lazy());
+async fn listen_to(dialer: Dialer, address: String, all_news: mpsc::Sender<(String, LeaderNews)>) -> Option<()> {
+    let mut client = ClusterClient::new(dialer.channel(&address).ok()?);
     loop {
         if let Ok(mut stream) = client.follow_leader(FollowLeaderRequest {}).await.map(tonic::Response::into_inner) {
             while let Ok(Some(news)) = stream.message().await {

@@ -1,6 +1,6 @@
 //! The engine's errors as gRPC statuses and messages.
 
-use thalweg_common::{Error, ErrorKind};
+use thalweg_common::{Error, ErrorKind, Refusal};
 use tonic::{Code, Status};
 
 use crate::Failure;
@@ -11,7 +11,14 @@ pub(crate) const LEADER_METADATA: &str = "thalweg-leader";
 /// The status that tells a client what to do about `error`.
 pub fn to_status(error: Error) -> Status {
     let code = match error.kind() {
-        ErrorKind::User => Code::FailedPrecondition,
+        ErrorKind::User => match error.refusal() {
+            Some(Refusal::Invalid) => Code::InvalidArgument,
+            Some(Refusal::NotFound) => Code::NotFound,
+            Some(Refusal::Exists) => Code::AlreadyExists,
+            Some(Refusal::Exhausted) => Code::ResourceExhausted,
+            Some(Refusal::Forbidden) => Code::PermissionDenied,
+            None => Code::FailedPrecondition,
+        },
         ErrorKind::Retryable => Code::Aborted,
         ErrorKind::Fenced => Code::Unavailable,
         ErrorKind::Corrupt => Code::DataLoss,

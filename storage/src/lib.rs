@@ -1,5 +1,8 @@
 //! Checkpoint storage: a folder of whole, immutable files behind `object_store`.
 
+mod background;
+mod hdfs;
+pub mod journal;
 pub mod ordered;
 pub mod s3;
 
@@ -11,7 +14,7 @@ use bytes::Bytes;
 use futures::TryStreamExt;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt};
+use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 use thalweg_common::{Error, ErrorKind, Result};
 
 /// A folder in a store. Files are named relative to it, so that it can be moved.
@@ -40,29 +43,58 @@ impl fmt::Debug for Storage {
     }
 }
 
-impl Storage {
-    /// Opens the folder at an `s3://` or `file://` URL or an absolute path. It is cheap, and makes no request.
-    pub fn open(url: &str) -> Result<Self> {
+enum Place {
+    Local(Path),
+    S3(s3::Location),
+    Hdfs(url::Url, Path),
+}
+
+impl Place {
+    fn parse(url: &str) -> Result<Self> {
         let in_s3 = s3::Location::parse(url).map_err(|why| Error::user(why).at("cannot store checkpoints there"))?;
         if let Some(location) = in_s3 {
-            return Ok(Self::new(s3::client(&location)?, location.key().clone(), &location.to_string()));
+            return Ok(Self::S3(location));
         }
         let refused = |why: &str| Error::user(format!("cannot store checkpoints at '{url}': {why}"));
         let path = match url::Url::parse(url) {
             Ok(parsed) if parsed.scheme() == "file" => {
                 parsed.to_file_path().map_err(|()| refused("a file URL has three slashes, as in file:///data"))?
             }
+            Ok(parsed) if parsed.scheme() == "hdfs" => {
+                if parsed.authority().contains('@') || parsed.query().or(parsed.fragment()).is_some() {
+                    return Err(Error::user("an HDFS URL has only a host and a path, as in hdfs://namenode:8020/data"));
+                }
+                let root = Path::from_url_path(parsed.path()).map_err(|error| refused(&error.to_string()))?;
+                return Ok(Self::Hdfs(parsed, root));
+            }
             Ok(parsed) => {
-                return Err(refused(&format!(
-                    "the scheme '{}' is not supported; use file:// or s3://",
-                    parsed.scheme()
-                )));
+                let scheme = parsed.scheme();
+                return Err(refused(&format!("the scheme '{scheme}' is not supported; use file://, s3:// or hdfs://")));
             }
             Err(_) if url.starts_with('/') => url.into(),
             Err(_) => return Err(refused("give an absolute path or a URL such as file:///data")),
         };
-        let root = Path::from_absolute_path(path).map_err(|error| refused(&error.to_string()))?;
-        Ok(Self::new(Arc::new(LocalFileSystem::new().with_fsync(true)), root, url))
+        Path::from_absolute_path(path).map(Self::Local).map_err(|error| refused(&error.to_string()))
+    }
+}
+
+/// One spelling for all the ways to write a folder: an absolute path, or an `s3://` or `hdfs://` URL.
+pub fn plain_form(url: &str) -> Result<String> {
+    Ok(match Place::parse(url)? {
+        Place::Local(root) => format!("/{root}"),
+        Place::S3(location) => location.to_string(),
+        Place::Hdfs(url, root) => format!("hdfs://{}/{root}", url.host_str().map_or("(default)", |_| url.authority())),
+    })
+}
+
+impl Storage {
+    /// Opens the folder at an `s3://`, `hdfs://` or `file://` URL or an absolute path. It is cheap, and makes no request.
+    pub fn open(url: &str) -> Result<Self> {
+        Ok(match Place::parse(url)? {
+            Place::Local(root) => Self::new(Arc::new(LocalFileSystem::new().with_fsync(true)), root, url),
+            Place::S3(location) => Self::new(s3::client(&location)?, location.key().clone(), &location.to_string()),
+            Place::Hdfs(parsed, root) => Self::new(hdfs::client(&parsed)?, root, url),
+        })
     }
 
     /// The folder `root` of any store. Messages call it `url`.
@@ -84,6 +116,13 @@ impl Storage {
     /// Writes a whole file. It is durable on return, and never visible in part.
     pub async fn put(&self, name: &str, contents: Bytes) -> Result<()> {
         self.store.put(&self.path(name), contents.into()).await.map(drop).map_err(|e| self.error("write", name, e))
+    }
+
+    /// Writes a file unless it exists. Returns whether it has these contents now, so that it is safe to repeat.
+    async fn create(&self, name: &str, contents: Bytes) -> Result<bool> {
+        let created = self.store.put_opts(&self.path(name), contents.clone().into(), PutMode::Create.into()).await;
+        let Err(cause) = created else { return Ok(true) };
+        self.get_here(name).await.map(|present| present == contents).map_err(|_| self.error("write", name, cause))
     }
 
     /// Reads a whole file.
@@ -191,7 +230,7 @@ mod tests {
 
     #[test]
     fn a_place_that_others_could_not_find_is_refused() {
-        for url in ["checkpoints", "file://checkpoints/a", "hdfs://a/b"] {
+        for url in ["checkpoints", "file://checkpoints/a", "gs://a/b"] {
             assert_eq!(Storage::open(url).unwrap_err().kind(), ErrorKind::User, "{url}");
         }
     }

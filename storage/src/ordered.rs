@@ -1,9 +1,11 @@
 //! The ordered key-value store under the Raft log and its snapshots. Values are JSON.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use thalweg_common::{Error, Result};
@@ -62,4 +64,31 @@ impl dyn Store {
 /// Reads a stored value.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     serde_json::from_slice(bytes).map_err(|error| Error::corrupt(format!("the Raft data cannot be read: {error}")))
+}
+
+/// A store that lasts as long as its process.
+#[derive(Default)]
+pub struct MemoryStore(pub(crate) Mutex<BTreeMap<Vec<u8>, Vec<u8>>>);
+
+impl Store for MemoryStore {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        Ok(self.0.lock().get(key).cloned())
+    }
+
+    fn scan(&self, keys: Range<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
+        Ok(self.0.lock().range(keys).map(|(_, value)| value.clone()).collect())
+    }
+
+    fn last(&self, keys: Range<Vec<u8>>) -> Result<Option<Vec<u8>>> {
+        Ok(self.0.lock().range(keys).next_back().map(|(_, value)| value.clone()))
+    }
+
+    fn write(&self, write: Write) -> Result<()> {
+        let mut entries = self.0.lock();
+        if let Some(keys) = write.delete {
+            entries.extract_if(keys, |_, _| true).for_each(drop);
+        }
+        entries.extend(write.puts);
+        Ok(())
+    }
 }

@@ -7,9 +7,8 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use thalweg_common::{Epoch, Error, JobId, NodeId, Result, Settings, SlotId};
 use thalweg_plan::JobPlan;
-use thalweg_proto::JobDescription;
+use thalweg_proto::{Channel, JobDescription};
 use thalweg_storage::Storage;
-use tonic::transport::Channel;
 
 use crate::Worker;
 use crate::collect::Collector;
@@ -25,6 +24,7 @@ pub struct TaskId {
 pub struct Attempt {
     pub worker: Arc<Worker>,
     pub job: JobId,
+    pub name: String,
     pub epoch: Epoch,
     pub plan: Arc<JobPlan>,
     pub loop_bodies: BTreeSet<NodeId>,
@@ -44,9 +44,11 @@ impl Attempt {
         settings.set_all(&description.settings, &mut Vec::new())?;
         let origin = description.origin_url.as_deref().map(Storage::open).transpose();
         let plan: Arc<JobPlan> = from_json(&description.plan_json)?;
+        worker.confinement.check_plan(&plan)?;
         Ok(Self {
             worker,
             job,
+            name: description.name.clone(),
             epoch,
             loop_bodies: plan.loop_bodies(),
             plan,
@@ -67,7 +69,7 @@ impl Attempt {
         let _runtime = self.worker.io.enter();
         let mut peers = self.peers.lock();
         if !peers.contains_key(address) {
-            peers.insert(address.to_owned(), thalweg_proto::endpoint(address)?.connect_lazy());
+            peers.insert(address.to_owned(), self.worker.dialer.channel(address)?);
         }
         Ok(peers[address].clone())
     }

@@ -6,6 +6,9 @@ use std::path::Path;
 
 use thalweg_common::{Error, Result, TaskManagerId};
 
+/// The file in a data directory that holds the id. Whoever writes it before the first start chooses that.
+pub const ID_FILE: &str = "taskmanager-id";
+
 pub struct DataDir {
     id: TaskManagerId,
     _lock: File,
@@ -15,8 +18,7 @@ impl DataDir {
     pub fn open(path: &Path) -> Result<Self> {
         let failed = |error| Error::io(format_args!("use the data directory {}", path.display()), &error);
         fs::create_dir_all(path).map_err(failed)?;
-        let mut file =
-            File::options().read(true).append(true).create(true).open(path.join("taskmanager-id")).map_err(failed)?;
+        let mut file = File::options().read(true).append(true).create(true).open(path.join(ID_FILE)).map_err(failed)?;
         file.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => {
                 Error::user(format!("another TaskManager uses {}; give each its own --data-dir", path.display()))

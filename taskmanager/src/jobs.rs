@@ -10,7 +10,9 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 use thalweg_common::{CheckpointId, Epoch, Error, JobId, LayoutVersion, NodeId, Result, SlotId};
 use thalweg_plan::{Layout, OperatorKind};
-use thalweg_proto::{Commit, JobDescription, JobReport, Order, Retain, StagedReport, TaskName, Trigger, order};
+use thalweg_proto::{
+    Commit, JobDescription, JobReport, Order, Retain, StagedReport, TaskName, TaskReport, Trigger, order,
+};
 use thalweg_snapshot::{Snapshot, SplitState};
 
 use self::staged::Staged;
@@ -56,6 +58,12 @@ impl Jobs {
             reports.push(JobReport { job, epoch: epoch.0, tasks: Vec::new(), refusal });
         }
         reports
+    }
+
+    /// Each task here, with its job.
+    pub fn tasks(&self) -> Vec<(Arc<Attempt>, TaskReport)> {
+        let running = self.running.lock();
+        running.values().flat_map(|job| job.tasks.values().map(|task| (job.attempt.clone(), task.report()))).collect()
     }
 
     pub fn report_staged(&self) -> Vec<StagedReport> {

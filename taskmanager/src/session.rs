@@ -1,5 +1,6 @@
 //! The connection to the leading JobManager. Tasks run on while it is down, for the next leader to adopt.
 
+use std::collections::BTreeSet;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,7 +13,7 @@ use tokio::sync::mpsc;
 use tokio::time::{self, MissedTickBehavior};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
-use tonic::Status;
+use tonic::{Code, Status};
 
 use crate::Worker;
 use crate::jobs::Jobs;
@@ -24,6 +25,8 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
 const WELCOME_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a TaskManager that wants to stop waits for an election.
 const ELECTION_PATIENCE: Duration = Duration::from_secs(3);
+/// Longer than it takes to give up a leader that has frozen.
+const LONGEST_TURN: Duration = Duration::from_secs(45);
 const QUEUED_MESSAGES: usize = 64;
 
 /// A TaskManager's wish to stop, and the answer.
@@ -32,6 +35,21 @@ pub struct Departure {
     pub wanted: CancellationToken,
     /// Its work has been moved, or there is no point in waiting for that.
     pub settled: CancellationToken,
+}
+
+/// What the session shows of itself to health checks.
+pub struct Presence {
+    /// The leader that it is registered with, or why there is none.
+    pub leader: Result<String, String>,
+    pub is_draining: bool,
+    /// By then its loop will have turned again, unless it hangs.
+    pub due: Instant,
+}
+
+impl Default for Presence {
+    fn default() -> Self {
+        Self { leader: Err("it is starting".to_owned()), is_draining: false, due: Instant::now() + LONGEST_TURN }
+    }
 }
 
 pub struct Session {
@@ -68,14 +86,20 @@ impl Session {
         }
     }
 
-    pub async fn run(mut self, mut search: LeaderSearch) {
+    pub async fn run(mut self, mut search: LeaderSearch) -> thalweg_common::Error {
+        let mut refusals = BTreeSet::new();
         loop {
             let jobmanager = search.current().to_owned();
             let Err(status) = self.attach(&jobmanager, &mut search).await;
             self.jobs.drop_staged();
-            if self.leaderless_since.is_none() {
-                tracing::warn!(jobmanager, cause = thalweg_proto::describe(&status), "no leader; trying again");
+            let cause = thalweg_proto::describe(&status);
+            // A refusal needs a person, so it must not hide behind an earlier cause that passed.
+            let is_refusal =
+                matches!(status.code(), Code::Unauthenticated | Code::PermissionDenied | Code::FailedPrecondition);
+            if (is_refusal && refusals.insert(cause.clone())) || self.leaderless_since.is_none() {
+                tracing::warn!(jobmanager, cause, "no leader; trying again");
             }
+            self.show(Err(format!("{jobmanager}: {cause}")), Duration::ZERO);
             let leaderless = self.leaderless_since.get_or_insert_with(Instant::now).elapsed();
             if self.departure.wanted.is_cancelled() && (self.jobs.is_empty() || leaderless >= ELECTION_PATIENCE) {
                 self.departure.settled.cancel();
@@ -90,11 +114,11 @@ impl Session {
         jobmanager: &str,
         search: &mut LeaderSearch,
     ) -> Result<std::convert::Infallible, Status> {
-        let channel = thalweg_proto::endpoint(jobmanager).map_err(to_status)?.connect_lazy();
+        let channel = self.worker.dialer.channel(jobmanager).map_err(to_status)?;
         let mut client = ControlClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
         let (upward, outbound) = mpsc::channel(QUEUED_MESSAGES);
         let send = async |message| upward.send(Upward { message: Some(message) }).await.map_err(|_| closed());
-        send(upward::Message::Register(Register { report: Some(self.report()), ..self.offer.clone() })).await?;
+        send(upward::Message::Register(Register { report: Some(self.state()), ..self.offer.clone() })).await?;
 
         let silent = |_| Status::unavailable("it does not answer");
         let accepted = time::timeout(ANSWER_TIMEOUT, client.attach(ReceiverStream::new(outbound))).await;
@@ -115,6 +139,7 @@ impl Session {
         heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut superseded = pin!(search.until_superseded(welcome.term));
         loop {
+            self.show(Ok(jobmanager.to_owned()), heartbeat.period());
             let message = tokio::select! {
                 refusal = &mut superseded => return Err(refusal),
                 order = orders.message() => {
@@ -156,8 +181,18 @@ impl Session {
         }
     }
 
+    fn show(&self, leader: Result<String, String>, wait: Duration) {
+        let (is_draining, due) = (self.draining || self.leaving, Instant::now() + wait + LONGEST_TURN);
+        *self.worker.presence.lock() = Presence { leader, is_draining, due };
+    }
+
     fn report(&self) -> Report {
+        Report { log: self.worker.log.take(), ..self.state() }
+    }
+
+    fn state(&self) -> Report {
         Report {
+            log: Vec::new(),
             jobs: self.jobs.report(),
             staged: self.jobs.report_staged(),
             draining: self.draining,

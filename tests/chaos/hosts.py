@@ -71,6 +71,7 @@ class Cluster:
 
     def start(self, daemon: Daemon) -> None:
         command = [f"{self.thalweg}-{daemon.role}", "--data-dir", daemon.name, "--listen", daemon.address]
+        command.append("--insecure")
         if daemon in self.jobmanagers:
             command += ["--peers", self.peers, f"-Dexecution.checkpointing.dir={self.folder}/checkpoints"]
             command += ["-Dheartbeat.interval=500ms", "-Dheartbeat.timeout=3s"]

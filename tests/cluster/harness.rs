@@ -145,7 +145,7 @@ impl Site {
         entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
     }
 
-    fn command(&self, program: &str, arguments: &str) -> Command {
+    pub fn command(&self, program: &str, arguments: &str) -> Command {
         let mut command = Command::new(program);
         command.args(arguments.split_whitespace()).current_dir(self.folder.path()).stdin(Stdio::null());
         command.env("TZ", "UTC").env_remove("THALWEG_LOG").env_remove("THALWEG_JOBMANAGER");
@@ -199,6 +199,10 @@ impl Site {
         let program = Path::new(env!("CARGO_BIN_EXE_thalweg")).with_file_name("examples").join(name);
         assert!(program.exists(), "build {} with cargo build --workspace --examples", program.display());
         Process::spawn(self.command(program.to_str().unwrap(), arguments), self.folder.path())
+    }
+
+    pub fn spawn_command(&self, command: Command) -> Process {
+        Process::spawn(command, self.folder.path())
     }
 
     pub fn client(&self, arguments: &str) -> Command {
@@ -256,4 +260,21 @@ impl Site {
         let cluster = self.json("cluster");
         cluster["taskmanagers"].as_array().unwrap().iter().map(|it| it["free_slots"].as_u64().unwrap()).sum()
     }
+}
+
+/// A file of the repository.
+pub fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+/// The status and the body that curl gets. The status is 0 if it got no answer.
+pub fn curl(arguments: &[&str]) -> (u16, String) {
+    let options = ["--silent", "--noproxy", "*", "--max-time", "100", "--write-out", "\n%{http_code}"];
+    let text = String::from_utf8(Command::new("curl").args(options).args(arguments).output().unwrap().stdout).unwrap();
+    let (body, status) = text.rsplit_once('\n').unwrap();
+    (status.parse().unwrap(), body.to_owned())
+}
+
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
 }

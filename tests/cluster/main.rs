@@ -19,6 +19,7 @@ mod lifecycle;
 mod limits;
 mod partitions;
 mod pressure;
+mod production;
 mod recovery;
 mod rescale;
 mod savepoints;

@@ -9,7 +9,7 @@ use thalweg_common::{Error, Result};
 use thalweg_proto::restored_deployment::Outcome;
 use thalweg_proto::{BackupBytes, BackupRequest, RestoredDeployment};
 
-use crate::client::{Client, Stub, stub_for};
+use crate::client::{Client, Stub};
 use crate::output::{self, Format};
 
 const CHUNK_BYTES: usize = 1 << 20;
@@ -20,7 +20,7 @@ pub async fn backup(file: &Path, member: Option<String>, mut client: Client, for
             client.call(BackupRequest { local: false }, |mut stub, it| async move { stub.backup(it).await }).await?
         }
         Some(member) => {
-            let backup = stub_for(&member)?.backup(BackupRequest { local: true }).await;
+            let backup = client.cluster.stub_for(&member)?.backup(BackupRequest { local: true }).await;
             backup.map_err(|status| Error::user(thalweg_proto::describe(&status)).at(member))?.into_inner()
         }
     };

@@ -9,7 +9,7 @@ use std::time::Duration;
 use thalweg_common::{Error, ErrorKind, Result};
 use thalweg_proto::exchange_client::ExchangeClient;
 use thalweg_proto::{
-    CollectRequest, LocateResultsRequest, MAX_MESSAGE_BYTES, ResultBatch, ResultsLocation, ResultsRequest,
+    CollectRequest, Dialer, LocateResultsRequest, MAX_MESSAGE_BYTES, ResultBatch, ResultsLocation, ResultsRequest,
 };
 use tokio::sync::mpsc;
 use tokio_stream::StreamExt;
@@ -61,7 +61,7 @@ impl<S: AsyncFnMut(&ResultBatch, bool) -> Result<Reader>> Changelog<'_, S> {
             (request.job_id, request.after_slot) = (Some(job_id.clone()), slot);
             let mut abandoned = pin!(until_abandoned(self.client.clone(), request.clone()));
             let opened = tokio::select! {
-                opened = collect(&address, CollectRequest { job: job_id, epoch, slot }) => opened,
+                opened = collect(self.client.cluster.dialer(), &address, CollectRequest { job: job_id, epoch, slot }) => opened,
                 () = &mut abandoned => continue,
             };
             let Some((mut batches, confirmations)) = opened else { return Ok(None) };
@@ -135,8 +135,12 @@ async fn until_abandoned(mut client: Client, request: LocateResultsRequest) {
 
 type Confirmations = mpsc::UnboundedSender<CollectRequest>;
 
-async fn collect(address: &str, request: CollectRequest) -> Option<(Streaming<ResultBatch>, Confirmations)> {
-    let channel = thalweg_proto::endpoint(address).ok()?.connect_lazy();
+async fn collect(
+    dialer: &Dialer,
+    address: &str,
+    request: CollectRequest,
+) -> Option<(Streaming<ResultBatch>, Confirmations)> {
+    let channel = dialer.channel(address).ok()?;
     let mut taskmanager = ExchangeClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
     let (confirmations, rest) = mpsc::unbounded_channel();
     let requests = tokio_stream::once(request).chain(UnboundedReceiverStream::new(rest));

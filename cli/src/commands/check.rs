@@ -38,13 +38,14 @@ pub struct CheckFlags {
     settings: JobFlags,
 }
 
-pub async fn check(flags: CheckFlags, client: impl FnOnce() -> Result<Client>, format: Format) -> Result<()> {
+pub async fn check(flags: CheckFlags, client: impl Future<Output = Result<Client>>, format: Format) -> Result<()> {
     let CheckFlags { subject, file, old, from, settings } = flags;
     let compatibility = match old {
         Some(old) => between(&old, subject.as_ref(), &settings)?,
         None => {
             let (edit, settings) = (file.as_deref().map(script::edit).transpose()?, settings.read_for_deployment()?);
-            ask(&mut client()?, CheckRequest { name: subject, edit, settings, from: from.unwrap_or_default() }).await?
+            ask(&mut client.await?, CheckRequest { name: subject, edit, settings, from: from.unwrap_or_default() })
+                .await?
         }
     };
     output::warn_all(&compatibility.warnings);

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use clap::Subcommand;
 use serde_json::json;
 use thalweg_common::{Error, Result};
-use thalweg_proto::{ChangeMembersRequest, ClusterDescription, DescribeRequest, DrainRequest, JobManager, TaskManager};
+use thalweg_proto::{
+    ChangeMembersRequest, ClusterDescription, DescribeRequest, DrainRequest, JobManager, Queue, TaskManager,
+};
 
 use super::backup;
 use crate::client::Client;
@@ -82,7 +84,7 @@ async fn change_members(add: Option<String>, remove: Option<String>, mut client:
 }
 
 fn print(cluster: ClusterDescription, format: Format) -> Result<()> {
-    let ClusterDescription { leader, jobmanagers, taskmanagers, term, members } = cluster;
+    let ClusterDescription { leader, jobmanagers, taskmanagers, term, members, queues, version } = cluster;
     let role = |member: &JobManager| member.role().as_str_name().to_lowercase();
     let to_json = |it: &TaskManager| {
         json!({
@@ -96,20 +98,44 @@ fn print(cluster: ClusterDescription, format: Format) -> Result<()> {
             "memory_bytes": it.memory_bytes,
             "free_memory_bytes": it.free_memory_bytes,
             "offers": it.offers,
+            "version": it.version,
         })
     };
     let workers: Vec<_> = taskmanagers.iter().map(to_json).collect();
     let roles: Vec<_> = members.iter().map(|it| json!({ "address": it.address, "role": role(it) })).collect();
-    let json = json!({ "leader": leader, "jobmanagers": jobmanagers, "taskmanagers": workers, "term": term, "members": roles });
+    let queue = |Queue { name, quota, used_slots, waiting_jobs }: &Queue| json!({ "name": name, "quota": quota, "used_slots": used_slots, "waiting_jobs": waiting_jobs });
+    let json = json!({
+        "leader": leader,
+        "jobmanagers": jobmanagers,
+        "taskmanagers": workers,
+        "term": term,
+        "members": roles,
+        "queues": queues.iter().map(queue).collect::<Vec<_>>(),
+        "version": version,
+    });
     format.print(&json, || {
         let managers = members.iter().map(|member| [member.address.clone(), role(member)]);
         let workers = taskmanagers.into_iter().map(|it| {
             let free = if it.draining { "draining".to_owned() } else { it.free_slots.to_string() };
-            [it.id, it.address, it.slots.to_string(), free, it.cpu.to_string(), output::size(it.memory_bytes)]
+            [
+                it.id,
+                it.address,
+                it.slots.to_string(),
+                free,
+                it.cpu.to_string(),
+                output::size(it.memory_bytes),
+                it.version,
+            ]
+        });
+        let queues = queues.into_iter().map(|it| {
+            let quota = it.quota.map_or_else(|| "none".to_owned(), |quota| quota.to_string());
+            [it.name, quota, it.used_slots.to_string(), it.waiting_jobs.to_string()]
         });
         output::headed(["JOBMANAGER", "ROLE"], managers)
             + "\n"
-            + &output::headed(["TASKMANAGER", "ADDRESS", "SLOTS", "FREE", "CPU", "MEMORY"], workers)
+            + &output::headed(["TASKMANAGER", "ADDRESS", "SLOTS", "FREE", "CPU", "MEMORY", "VERSION"], workers)
+            + "\n"
+            + &output::headed(["QUEUE", "QUOTA", "USED", "WAITING"], queues)
     })
 }
 

@@ -8,10 +8,11 @@ use thalweg_common::Result;
 use thalweg_common::settings::keys;
 use thalweg_jobmanager::OpenStore;
 
+use crate::daemons::ServingFlags;
 use crate::embedded::{EmbeddedCluster, EmbeddedConfig, FREE_LOOPBACK_PORT};
 use crate::output::Format;
 use crate::process::StopSignals;
-use crate::setting_flags::{SettingFlags, address, count};
+use crate::setting_flags::{address, count};
 
 const DEFAULT_SLOTS: u32 = 8;
 
@@ -25,7 +26,7 @@ pub struct LocalFlags {
     #[arg(long, value_name = "HOST:PORT", value_parser = address, default_value = FREE_LOOPBACK_PORT)]
     listen: String,
 
-    /// Where to answer GET /health
+    /// Where to serve the console, Flink's REST paths, health checks and metrics
     #[arg(long, value_name = "HOST:PORT", value_parser = address, default_value = FREE_LOOPBACK_PORT)]
     http: String,
 
@@ -34,12 +35,12 @@ pub struct LocalFlags {
     slots: Option<u32>,
 
     #[command(flatten)]
-    settings: SettingFlags,
+    pub serving: ServingFlags,
 }
 
 pub async fn local(flags: LocalFlags, store: OpenStore, format: Format) -> Result<()> {
-    let LocalFlags { data_dir, listen, http, slots, settings } = flags;
-    let (mut signals, settings) = (StopSignals::catch()?, settings.read()?.merged());
+    let LocalFlags { data_dir, listen, http, slots, serving } = flags;
+    let (mut signals, settings) = (StopSignals::catch()?, serving.settings_for(&listen, Some(&http))?);
     let configured = settings.text(&keys::TASK_SLOTS).map(|_| settings.get(&keys::TASK_SLOTS));
     let slots = slots.or(configured).unwrap_or(DEFAULT_SLOTS);
     let data_dir = data_dir.map(|folder| (folder, store));
@@ -47,10 +48,10 @@ pub async fn local(flags: LocalFlags, store: OpenStore, format: Format) -> Resul
         EmbeddedCluster::start(EmbeddedConfig { data_dir, listen, http: Some(http), slots, settings }).await?;
 
     let address = cluster.jobmanager.address().to_owned();
-    let http = format!("http://{}", cluster.jobmanager.http_address().unwrap_or_default());
+    let http = cluster.jobmanager.http_url().unwrap_or_default();
     format.print(&json!({ "jobmanager": address, "http": http, "slots": slots }), || {
         format!(
-            "export THALWEG_JOBMANAGER={address}\n# {slots} slots; health at {http}/health; Ctrl-C stops the cluster\n"
+            "export THALWEG_JOBMANAGER={address}\n# {slots} slots; the console is at {http}; Ctrl-C stops the cluster\n"
         )
     })?;
 

@@ -4,6 +4,7 @@ mod backup;
 mod changelog;
 mod check;
 mod cluster;
+mod diagnose;
 mod explain;
 mod local;
 mod program;
@@ -17,12 +18,10 @@ mod update;
 mod upgrade;
 
 use std::process::ExitCode;
-use std::time::Duration;
 
 use clap::error::ErrorKind;
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use thalweg_common::Result;
-use thalweg_common::units::parse_duration;
 use thalweg_jobmanager::OpenStore;
 use thalweg_proto::DrainRequest;
 
@@ -32,50 +31,21 @@ pub use self::program::program_main;
 pub use self::rows::print as print_rows;
 pub use self::run::{report, watch_rows};
 pub use self::submit::{Patience, follow};
-use crate::client::Client;
-use crate::output::Format;
-use crate::process::{self, DAEMON_LOGS};
+use crate::client_flags::{ClientFlags, NAME_A_CLUSTER};
+use crate::logs::Logs;
 use crate::script::ScriptFlags;
-use crate::setting_flags::{address, place};
-use crate::shell;
+use crate::setting_flags::place;
+use crate::{daemons, output, process, shell, yarn};
 
 /// Runs Flink SQL, exactly once, and changes running jobs in milliseconds
 #[derive(Parser)]
 #[command(name = "thalweg", version)]
 struct Flags {
-    #[command(flatten)]
-    client: ClientFlags,
-
     #[command(subcommand)]
     command: Command,
-}
 
-#[derive(Args)]
-struct ClientFlags {
-    /// The cluster's JobManagers
-    #[arg(long, global = true, env = "THALWEG_JOBMANAGER", value_name = "A[,B,C]", value_delimiter = ',', value_parser = address)]
-    jobmanager: Vec<String>,
-
-    /// How long to look for a leader before giving up
-    #[arg(long, global = true, env = "THALWEG_CONNECT_TIMEOUT", value_name = "DURATION", value_parser = parse_duration, default_value = "3s")]
-    connect_timeout: Duration,
-
-    /// How results are printed
-    #[arg(long, short, global = true, value_name = "FORMAT", default_value = "table")]
-    output: Format,
-}
-
-const NAME_A_CLUSTER: &str =
-    "name a cluster with --jobmanager HOST:PORT or THALWEG_JOBMANAGER; `thalweg local` starts one";
-
-impl ClientFlags {
-    fn connect(&self) -> Result<Client> {
-        Client::new(self.jobmanager.clone(), self.connect_timeout)
-    }
-
-    fn connect_if_named(&self) -> Result<Option<Client>> {
-        (!self.jobmanager.is_empty()).then(|| self.connect()).transpose()
-    }
+    #[command(flatten)]
+    client: ClientFlags,
 }
 
 #[derive(Subcommand)]
@@ -94,6 +64,24 @@ enum Command {
     List,
     /// Show one deployment
     Status {
+        /// The deployment
+        name: String,
+    },
+    /// Explain what holds a deployment's output back
+    Why {
+        /// The deployment
+        name: String,
+    },
+    /// Show what has happened to a deployment, and what its tasks have logged
+    Logs {
+        /// The deployment
+        name: String,
+        /// Go on until it ends
+        #[arg(long, short)]
+        follow: bool,
+    },
+    /// Wait for a deployment's end, as `run` does; Ctrl-C leaves it running
+    Attach {
         /// The deployment
         name: String,
     },
@@ -147,11 +135,24 @@ enum Command {
         /// The deployment
         name: String,
     },
+    /// Start, list and end clusters on Hadoop YARN
+    Yarn {
+        #[command(subcommand)]
+        action: yarn::Action,
+    },
+    /// Print a shell's completions for one of the three programs
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+        /// The program
+        #[arg(default_value = "thalweg", value_parser = ["thalweg", "thalweg-jobmanager", "thalweg-taskmanager"])]
+        program: String,
+    },
 }
 
 /// Runs the `thalweg` command.
 pub fn client_main(store: OpenStore) -> ExitCode {
-    let Flags { client, command } = Flags::parse();
+    let Flags { client, command } = Flags::parse_from(yarn::respell(std::env::args_os()));
     let stands_alone = matches!(
         command,
         Command::Run(_)
@@ -159,40 +160,58 @@ pub fn client_main(store: OpenStore) -> ExitCode {
             | Command::Local(_)
             | Command::Explain(_)
             | Command::Inspect { .. }
+            | Command::Yarn { .. }
+            | Command::Completions { .. }
             | Command::Check(check::CheckFlags { old: Some(_), .. })
     );
     if client.jobmanager.is_empty() && !stands_alone {
         Flags::command().error(ErrorKind::MissingRequiredArgument, NAME_A_CLUSTER).exit();
     }
-    let logs = if matches!(command, Command::Local(_)) { DAEMON_LOGS } else { "off" };
+    let logs = match &command {
+        Command::Local(flags) => Logs::of_daemon(flags.serving.log_format),
+        Command::Yarn { action } if action.is_daemon() => Logs::of_daemon(None),
+        _ => Logs::OFF,
+    };
     process::run(logs, dispatch(command, client, store))
 }
 
 async fn dispatch(command: Command, cluster: ClientFlags, store: OpenStore) -> Result<()> {
-    let (client, format) = (|| cluster.connect(), cluster.output);
+    let (client, format) = (async || cluster.connect().await, cluster.output);
     match command {
-        Command::Run(flags) => run::run(flags, cluster.connect_if_named()?, format).await,
-        Command::Sql(flags) => shell::shell(flags, cluster.connect_if_named()?, format).await,
+        Command::Run(flags) => run::run(flags, &cluster).await,
+        Command::Sql(flags) => shell::shell(flags, cluster.connect_if_named().await?, format).await,
         Command::Local(flags) => local::local(flags, store, format).await,
-        Command::Explain(flags) => explain::explain(&flags, cluster.connect_if_named()?, format).await,
-        Command::Submit(flags) => submit::submit(flags, client()?, format).await,
-        Command::List => status::list(client()?, format).await,
-        Command::Status { name } => status::print(&client()?.status(&name).await?, format),
-        Command::Cluster { action } => cluster::cluster(action, client()?, format).await,
-        Command::Update(flags) => update::update(flags, client()?, format).await,
-        Command::Check(flags) => check::check(flags, client, format).await,
-        Command::Upgrade(flags) => upgrade::upgrade(flags, client()?, format).await,
-        Command::Rollback(flags) => update::rollback(flags, client()?, format).await,
-        Command::History { name } => update::history(name, client()?, format).await,
-        Command::Savepoint(flags) => snapshots::savepoint(flags, false, client()?, format).await,
-        Command::Stop(flags) => snapshots::savepoint(flags, true, client()?, format).await,
-        Command::Start(flags) => start::start(flags, client()?, format).await,
-        Command::Restart(flags) => start::restart(flags, client()?, format).await,
-        Command::Snapshots { name } => snapshots::list(name, client()?, format).await,
+        Command::Explain(flags) => explain::explain(&flags, cluster.connect_if_named().await?, format).await,
+        Command::Submit(flags) => submit::submit(flags, client().await?, format).await,
+        Command::List => status::list(client().await?, format).await,
+        Command::Status { name } => status::print(&client().await?.status(&name).await?, format),
+        Command::Why { name } => diagnose::why(name, client().await?, format).await,
+        Command::Logs { name, follow } => diagnose::logs(&name, follow, client().await?, format).await,
+        Command::Attach { name } => run::attach(&name, client().await?, format).await,
+        Command::Yarn { action } => yarn::yarn(action, format).await,
+        Command::Completions { shell, program } => completions(shell, &program),
+        Command::Cluster { action } => cluster::cluster(action, client().await?, format).await,
+        Command::Update(flags) => update::update(flags, client().await?, format).await,
+        Command::Check(flags) => check::check(flags, client(), format).await,
+        Command::Upgrade(flags) => upgrade::upgrade(flags, client().await?, format).await,
+        Command::Rollback(flags) => update::rollback(flags, client().await?, format).await,
+        Command::History { name } => update::history(name, client().await?, format).await,
+        Command::Savepoint(flags) => snapshots::savepoint(flags, false, client().await?, format).await,
+        Command::Stop(flags) => snapshots::savepoint(flags, true, client().await?, format).await,
+        Command::Start(flags) => start::start(flags, client().await?, format).await,
+        Command::Restart(flags) => start::restart(flags, client().await?, format).await,
+        Command::Snapshots { name } => snapshots::list(name, client().await?, format).await,
         Command::Inspect { snapshot } => snapshots::inspect(&snapshot, format).await,
         Command::Drain { taskmanager, undo } => {
-            cluster::drain(DrainRequest { taskmanager, undo }, client()?, format).await
+            cluster::drain(DrainRequest { taskmanager, undo }, client().await?, format).await
         }
-        Command::Cancel { name } => status::print_state(&client()?.cancel(&name).await?, format),
+        Command::Cancel { name } => status::print_state(&client().await?.cancel(&name).await?, format),
     }
+}
+
+fn completions(shell: clap_complete::Shell, program: &str) -> Result<()> {
+    let daemon = daemons::commands().into_iter().find(|daemon| daemon.get_name() == program);
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut daemon.unwrap_or_else(Flags::command), program, &mut script);
+    output::write(&String::from_utf8_lossy(&script)).map(drop)
 }

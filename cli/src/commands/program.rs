@@ -5,10 +5,12 @@ use std::process::ExitCode;
 
 use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use thalweg_common::Result;
+use thalweg_common::{Error, Result};
 
-use super::{ClientFlags, NAME_A_CLUSTER, explain, run, submit};
+use super::{explain, run, submit};
+use crate::client_flags::{ClientFlags, NAME_A_CLUSTER};
 use crate::daemons::{TaskManagerFlags, serve_as_taskmanager};
+use crate::logs::Logs;
 use crate::output;
 use crate::process;
 use crate::script::ScriptFlags;
@@ -16,11 +18,11 @@ use crate::script::ScriptFlags;
 /// A Thalweg dataflow. With no command it runs.
 #[derive(Parser)]
 struct Flags {
-    #[command(flatten)]
-    client: ClientFlags,
-
     #[command(subcommand)]
     command: Command,
+
+    #[command(flatten)]
+    client: ClientFlags,
 }
 
 #[derive(Subcommand)]
@@ -69,11 +71,12 @@ pub fn program_main(name: &str, mut arguments: Vec<OsString>, plan: impl FnOnce(
     if let (Some(script), Ok(text)) = (script, &text) {
         script.text.clone_from(text);
     }
-    process::run("off", async {
+    process::run(Logs::OFF, async {
         let (text, format) = (text?, client.output);
         match command {
-            Command::Run(flags) => run::run(flags, client.connect_if_named()?, format).await,
-            Command::Submit(flags) => submit::submit(flags, client.connect()?, format).await,
+            _ if client.starts_an_application() => Err(Error::user("YARN runs only SQL, with `thalweg run`")),
+            Command::Run(flags) => run::run(flags, &client).await,
+            Command::Submit(flags) => submit::submit(flags, client.connect().await?, format).await,
             Command::Explain(flags) => explain::explain(&flags, None, format).await,
             Command::Plan | Command::Taskmanager(_) => output::write(&(text.unwrap_or_default() + "\n")).map(drop),
         }

@@ -1,19 +1,20 @@
-//! `thalweg run`.
+//! `thalweg run` and `thalweg attach`.
 
 use clap::Args;
 use thalweg_common::settings::keys;
 use thalweg_common::{Error, ErrorKind, Result};
 use thalweg_plan::Shape;
-use thalweg_proto::{Deployment, DeploymentState};
+use thalweg_proto::{Deployment, DeploymentState, ListRequest};
 
-use super::rows;
-use super::submit::{Patience, deploy, follow};
-use crate::answer;
+use super::submit::{Patience, check_deployable, deploy, follow};
+use super::{rows, status};
 use crate::client::Client;
+use crate::client_flags::{ClientFlags, NAME_A_CLUSTER};
 use crate::embedded::EmbeddedCluster;
 use crate::output::{self, Format, Reader};
 use crate::process::StopSignals;
 use crate::script::{Script, ScriptFlags};
+use crate::{answer, yarn};
 
 #[derive(Args)]
 pub struct RunFlags {
@@ -26,21 +27,73 @@ pub struct RunFlags {
 
     #[command(flatten)]
     patience: Patience,
+
+    /// Return as soon as the job is accepted, and leave it running
+    #[arg(long, short, conflicts_with = "slot_timeout")]
+    detached: bool,
+
+    #[command(flatten)]
+    yarn: yarn::PerJobFlags,
 }
 
-pub async fn run(flags: RunFlags, mut named_cluster: Option<Client>, format: Format) -> Result<()> {
-    let script = flags.script.compile_for(named_cluster.as_mut()).await?;
+impl RunFlags {
+    async fn compile_for(&self, cluster: Option<&mut Client>) -> Result<Script> {
+        let script = self.script.compile_for(cluster).await?;
+        if self.detached && script.jobs.len() > 1 {
+            return Err(Error::user("each job of a script waits for the last, so -d takes one; use a STATEMENT SET"));
+        }
+        if self.detached { check_deployable(&script).map(|()| script) } else { Ok(script) }
+    }
+}
+
+pub async fn run(flags: RunFlags, cluster: &ClientFlags) -> Result<()> {
+    let format = cluster.output;
+    if cluster.starts_an_application() {
+        return run_on_yarn(flags, format).await;
+    }
+    flags.yarn.check_unused()?;
+    let mut named_cluster = cluster.connect_if_named().await?;
+    let script = flags.compile_for(named_cluster.as_mut()).await?;
     let mut signals = StopSignals::catch()?;
     if let Some(client) = named_cluster {
-        return Run { flags, script, client, format, is_embedded: false }.all_jobs(&mut signals).await;
+        return Run { flags, script, client, format, owns_cluster: false }.all_jobs(&mut signals).await;
+    }
+    if flags.detached {
+        return Err(Error::user(format!(
+            "an embedded cluster ends with this command, so -d needs another: {NAME_A_CLUSTER}"
+        )));
     }
     let slots = script.jobs.iter().map(|job| Shape::of(&job.plan, &job.settings).map(|shape| shape.slots.len()));
     let slots = slots.collect::<Result<Vec<_>>>()?.into_iter().max().unwrap_or(1) as u32;
     let cluster = EmbeddedCluster::temporary(slots, &script.submitter.layers).await?;
-    let client = Client::of_embedded(cluster.jobmanager.address())?;
-    let outcome = Run { flags, script, client, format, is_embedded: true }.all_jobs(&mut signals).await;
+    let client = Client::of_embedded(&cluster.jobmanager)?;
+    let outcome = Run { flags, script, client, format, owns_cluster: true }.all_jobs(&mut signals).await;
     cluster.shut_down().await;
     outcome
+}
+
+/// The application ends by itself once its jobs have.
+async fn run_on_yarn(flags: RunFlags, format: Format) -> Result<()> {
+    let (script, mut signals) = (flags.compile_for(None).await?, StopSignals::catch()?);
+    let name = flags.name.as_ref().unwrap_or(&script.stem);
+    let wanted = flags.yarn.application(name, script.submitter.layers.merged());
+    let client = yarn::start(wanted, &mut signals).await?.client;
+    let id = client.application.clone().unwrap_or_default();
+    let outcome =
+        Run { flags, script, client: client.clone(), format, owns_cluster: true }.all_jobs(&mut signals).await;
+    if outcome.is_err() {
+        let jobs = client.clone().call(ListRequest {}, |mut stub, it| async move { stub.list(it).await }).await;
+        if jobs.is_ok_and(|jobs| jobs.deployments.is_empty()) {
+            yarn::kill(&id).await?;
+        }
+    }
+    outcome
+}
+
+pub async fn attach(name: &str, mut client: Client, format: Format) -> Result<()> {
+    let finished = follow(&mut client, name, Patience::ENDLESS, has_finished).await?;
+    report(&finished, false);
+    status::print_state(&finished, format)
 }
 
 struct Run {
@@ -48,7 +101,8 @@ struct Run {
     script: Script,
     client: Client,
     format: Format,
-    is_embedded: bool,
+    /// The cluster was started for this run, with its settings.
+    owns_cluster: bool,
 }
 
 impl Run {
@@ -59,10 +113,13 @@ impl Run {
             }
             let name = self.name_of(index);
             let mut request = self.script.request(&name, Some(index));
-            if self.is_embedded {
+            if self.owns_cluster {
                 request.overrides = self.script.submitter.layers.flags.for_jobs().to_map();
             }
             deploy(&mut self.client, &self.script, request).await?;
+            if self.flags.detached {
+                return status::print_accepted(&self.client.status(&name).await?, &self.client, self.format);
+            }
             let (outcome, interrupted) = tokio::select! {
                 outcome = self.watch(&name, index) => (outcome, false),
                 () = signals.received() => (Err(Error::user(format!("{name} was interrupted"))), true),
@@ -90,7 +147,7 @@ impl Run {
         let given = self.flags.name.clone().or_else(|| self.script.jobs[index].settings.get(&keys::PIPELINE_NAME));
         let stem: String = output::printable(&self.script.stem).chars().take(100).collect();
         given.unwrap_or_else(|| {
-            if self.is_embedded { stem } else { format!("{stem}-{:04x}", uuid::Uuid::new_v4().as_fields().1) }
+            if self.owns_cluster { stem } else { format!("{stem}-{:04x}", uuid::Uuid::new_v4().as_fields().1) }
         })
     }
 

@@ -22,7 +22,13 @@ pub struct SavepointFlags {
 
 /// Prints only the savepoint's URL, so that a script can take it.
 pub async fn savepoint(flags: SavepointFlags, stop: bool, mut client: Client, format: Format) -> Result<()> {
-    let request = SavepointRequest { name: flags.name.clone(), folder: flags.dir, stop, request_id: new_request_id() };
+    let request = SavepointRequest {
+        name: flags.name.clone(),
+        folder: flags.dir,
+        stop,
+        request_id: new_request_id(),
+        detach: false,
+    };
     let reply = client.call(request, |mut stub, request| async move { stub.savepoint(request).await }).await?;
     if stop {
         output::note(format_args!("{} is STOPPED", flags.name));

@@ -16,9 +16,17 @@ pub async fn list(mut client: Client, format: Format) -> Result<()> {
             let completed = it.checkpoints.as_ref().map_or(0, |checkpoints| checkpoints.completed);
             let [parallelism, restarts, completed] =
                 [it.parallelism.into(), it.restarts, completed].map(|n| n.to_string());
-            [it.name.clone(), state(it).to_owned(), parallelism, restarts, completed]
+            [
+                it.name.clone(),
+                state(it).to_owned(),
+                parallelism,
+                restarts,
+                completed,
+                it.queue.clone(),
+                it.detail.clone(),
+            ]
         });
-        output::headed(["NAME", "STATE", "PARALLELISM", "RESTARTS", "CHECKPOINTS"], rows)
+        output::headed(["NAME", "STATE", "PARALLELISM", "RESTARTS", "CHECKPOINTS", "QUEUE", "DETAIL"], rows)
     })
 }
 
@@ -29,6 +37,7 @@ pub fn print(deployment: &Deployment, format: Format) -> Result<()> {
             ("Name", Some(deployment.name.clone())),
             ("State", Some(state_in_detail(deployment))),
             ("Parallelism", Some(deployment.parallelism.to_string())),
+            ("Queue", Some(format!("{}, priority {}", deployment.queue, deployment.priority))),
             ("Restarts", Some(deployment.restarts.to_string())),
             ("Last error", deployment.error.clone()),
             ("Checkpoints", Some(format!("{} completed, {} failed", checkpoints.completed, checkpoints.failed))),
@@ -87,6 +96,16 @@ pub fn print_state(deployment: &Deployment, format: Format) -> Result<()> {
     format.print(&to_json(deployment), || format!("{} is {}\n", output::printable(&deployment.name), state(deployment)))
 }
 
+/// The same for a job that may still wait, with the YARN application that has it.
+pub fn print_accepted(deployment: &Deployment, client: &Client, format: Format) -> Result<()> {
+    let mut json = to_json(deployment);
+    json["application"] = client.application.clone().into();
+    let place = client.application.as_ref().map(|id| format!(" in {id}")).unwrap_or_default();
+    format.print(&json, || {
+        output::printable(&format!("{} is {}{place}", deployment.name, state_in_detail(deployment))) + "\n"
+    })
+}
+
 pub fn state_in_detail(deployment: &Deployment) -> String {
     match deployment.detail.as_str() {
         "" => state(deployment).to_owned(),
@@ -100,7 +119,8 @@ fn state(deployment: &Deployment) -> &'static str {
 
 fn to_json(deployment: &Deployment) -> Value {
     let checkpoints = deployment.checkpoints.clone().unwrap_or_default();
-    let operator = |Operator { name, parallelism, counters, state, lag_rows, splits, bad_row_sample }: &Operator| {
+    let operator = |operator: &Operator| {
+        let Operator { name, parallelism, counters, state, lag_rows, splits, bad_row_sample, .. } = operator;
         let split = |SplitStatus { id, watermark_ms, idle, lag_rows }: &SplitStatus| json!({ "id": id, "watermark_ms": watermark_ms, "idle": idle, "lag_rows": lag_rows });
         let state = state.map(|StateSize { memory_bytes, stored_bytes, unloaded_bytes, unmigrated_bytes }| {
             json!({
@@ -125,6 +145,11 @@ fn to_json(deployment: &Deployment) -> Value {
             "acknowledgements": acknowledgements,
             "notices": notices,
             "state": state,
+            "watermark_ms": operator.watermark_ms,
+            "rows_per_second": operator.rows_per_second,
+            "busy": operator.busy,
+            "backpressured": operator.backpressured,
+            "skew": operator.skew,
         })
     };
     json!({
@@ -144,6 +169,8 @@ fn to_json(deployment: &Deployment) -> Value {
         "pending_restart": deployment.pending_restart,
         "needs_snapshot": deployment.needs_snapshot,
         "autoscaler": deployment.autoscaler,
+        "queue": deployment.queue,
+        "priority": deployment.priority,
         "job_id": deployment.job_id,
         "submitted_at_ms": deployment.submitted_at_ms,
         "ended_at_ms": deployment.ended_at_ms,

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use clap::Args;
+use thalweg_common::settings::keys;
 use thalweg_common::units::parse_duration;
 use thalweg_common::{Error, Result};
 use thalweg_proto::{Deployment, DeploymentState, SubmitRequest};
@@ -14,6 +15,7 @@ use crate::output::{self, Format};
 use crate::script::{Script, ScriptFlags};
 use crate::setting_flags::place;
 
+const SLOT_TIMEOUT: Duration = Duration::from_secs(10);
 const SHORTEST_POLL: Duration = Duration::from_millis(2);
 const LONGEST_POLL: Duration = Duration::from_millis(50);
 /// A TaskManager that is just registering is not worth a message.
@@ -36,30 +38,36 @@ pub struct SubmitFlags {
     #[arg(long, requires = "from")]
     allow_partial: bool,
 
+    /// Return as soon as it is accepted, although it may wait for slots
+    #[arg(long, short, conflicts_with = "slot_timeout")]
+    detached: bool,
+
     #[command(flatten)]
     patience: Patience,
 }
 
 #[derive(Args, Clone, Copy)]
 pub struct Patience {
-    /// How long to wait for free slots before the deployment is cancelled
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration, default_value = "10s")]
-    slot_timeout: Duration,
+    /// How long to wait for free slots before the deployment is cancelled [default: 10s; for ever with a queue, a
+    /// priority or YARN]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    slot_timeout: Option<Duration>,
+}
+
+impl Patience {
+    pub const ENDLESS: Self = Self { slot_timeout: Some(Duration::MAX) };
+
+    fn limit(self, client: &Client, deployment: &Deployment) -> Duration {
+        let is_in_line =
+            [keys::QUEUE.name, keys::PRIORITY.name].iter().any(|key| deployment.settings.contains_key(*key));
+        let default = if is_in_line || client.application.is_some() { Duration::MAX } else { SLOT_TIMEOUT };
+        self.slot_timeout.unwrap_or(default).max(QUIET_WAIT)
+    }
 }
 
 pub async fn submit(flags: SubmitFlags, mut client: Client, format: Format) -> Result<()> {
     let script = flags.script.compile_for(Some(&mut client)).await?;
-    if script.jobs.iter().any(|job| job.plan.collector().is_some()) {
-        return Err(Error::user(
-            "a SELECT needs a client to print its rows; use `thalweg run`, or INSERT INTO a table",
-        ));
-    }
-    if script.jobs.is_empty() {
-        return Err(Error::user("the script has no INSERT to deploy"));
-    }
-    if !script.answers.is_empty() {
-        output::note("warning: only `thalweg run` and `thalweg sql` print what SHOW, DESCRIBE and EXPLAIN answer");
-    }
+    check_deployable(&script)?;
     deploy(
         &mut client,
         &script,
@@ -70,7 +78,26 @@ pub async fn submit(flags: SubmitFlags, mut client: Client, format: Format) -> R
         },
     )
     .await?;
+    if flags.detached {
+        return status::print_accepted(&client.status(&flags.name).await?, &client, format);
+    }
     print_once_running(client, &flags.name, flags.patience, format).await
+}
+
+/// Refuses a script that needs its client to stay.
+pub fn check_deployable(script: &Script) -> Result<()> {
+    if script.jobs.iter().any(|job| job.plan.collector().is_some()) {
+        return Err(Error::user(
+            "a SELECT needs a client to print its rows; use `thalweg run` and wait, or INSERT INTO a table",
+        ));
+    }
+    if script.jobs.is_empty() {
+        return Err(Error::user("the script has no INSERT to deploy"));
+    }
+    if !script.answers.is_empty() {
+        output::note("warning: only `thalweg run` and `thalweg sql` print what SHOW, DESCRIBE and EXPLAIN answer");
+    }
+    Ok(())
 }
 
 pub async fn print_once_running(mut client: Client, name: &str, patience: Patience, format: Format) -> Result<()> {
@@ -110,7 +137,7 @@ pub async fn follow(
             state if awaited(state) => return Ok(deployment),
             DeploymentState::Failed => return Err(Error::user(format!("{name} failed: {cause}"))),
             state if state.has_ended() => return Err(Error::user(format!("{name} is {}", state.as_str_name()))),
-            DeploymentState::Pending if pending_since.elapsed() >= patience.slot_timeout.max(QUIET_WAIT) => {
+            DeploymentState::Pending if pending_since.elapsed() >= patience.limit(client, &deployment) => {
                 client.cancel(name).await?;
                 return Err(Error::user(format!("{name} was cancelled: {}", deployment.detail)));
             }

@@ -16,7 +16,7 @@ use crate::setting_flags::JobFlags;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("change").args(["parallelism", "defined", "config", "resource_plan"]).required(true).multiple(true)))]
+#[command(group(ArgGroup::new("change").args(["parallelism", "defined", "config", "resource_plan", "queue", "priority"]).required(true).multiple(true)))]
 pub struct UpdateFlags {
     #[command(flatten)]
     manner: Manner,

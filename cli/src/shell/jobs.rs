@@ -191,8 +191,13 @@ impl Jobs {
         let savepoint = match clauses.split_whitespace().collect::<Vec<_>>()[..] {
             [] => self.client.cancel(&name).await.map(|_| None)?,
             ["WITH", "SAVEPOINT"] => {
-                let request =
-                    SavepointRequest { name: name.clone(), folder: None, stop: true, request_id: new_request_id() };
+                let request = SavepointRequest {
+                    name: name.clone(),
+                    folder: None,
+                    stop: true,
+                    request_id: new_request_id(),
+                    detach: false,
+                };
                 let reply = self.client.call(request, |mut stub, request| async move { stub.savepoint(request).await });
                 Some(reply.await?.url)
             }

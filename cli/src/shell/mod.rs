@@ -87,7 +87,7 @@ pub async fn shell(flags: ShellFlags, mut named_cluster: Option<Client>, format:
             let parallelism = submitter.layers.merged().get(&keys::PARALLELISM);
             let slots = flags.slots.unwrap_or(DEFAULT_SLOTS.max(parallelism));
             let cluster = EmbeddedCluster::temporary(slots, &submitter.layers).await?;
-            (Client::of_embedded(cluster.jobmanager.address())?, Some(cluster))
+            (Client::of_embedded(&cluster.jobmanager)?, Some(cluster))
         }
     };
     let jobs = Jobs::new(client, submitter, flags.patience, embedded.is_some());

@@ -4,10 +4,12 @@ use std::path::Path;
 
 use yaml_rust2::Yaml;
 
-use super::Settings;
+use super::{Settings, keys};
 use crate::{Error, Result, yaml};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
+const LISTS: [&str; 4] =
+    [keys::QUEUES.name, keys::ALLOWED_PATHS.name, keys::ALLOWED_SECRETS.name, keys::ALLOWED_HOSTS.name];
 
 impl Settings {
     /// Reads a configuration file, adding to `warnings` for Flink keys that mean nothing here.
@@ -34,8 +36,13 @@ impl Settings {
 
 fn flatten(prefix: &str, node: &Yaml, pairs: &mut Vec<(String, String)>) -> Result<()> {
     let Yaml::Hash(entries) = node else {
-        let value =
-            yaml::scalar(node).ok_or_else(|| Error::user(format!("setting '{prefix}' needs a single value")))?;
+        let value = match node {
+            Yaml::Array(items) if LISTS.contains(&prefix) => {
+                items.iter().map(yaml::scalar).collect::<Option<Vec<_>>>().map(|items| items.join(";"))
+            }
+            _ => yaml::scalar(node),
+        };
+        let value = value.ok_or_else(|| Error::user(format!("setting '{prefix}' needs a single value")))?;
         pairs.push((prefix.to_owned(), value));
         return Ok(());
     };
@@ -60,6 +67,16 @@ mod tests {
         let nested = read("parallelism:\n  default: 3\nexecution:\n  checkpointing.interval: 5 s\n").unwrap();
         assert_eq!(flat, nested);
         assert_eq!(flat.iter().count(), 2);
+    }
+
+    #[test]
+    fn a_list_may_be_yamls_or_one_line() {
+        let listed = read("security.allowed-paths:\n  - /a\n  - s3://b\nscheduler.queues: [etl=2, adhoc=1]").unwrap();
+        let in_line = read("security.allowed-paths: /a, s3://b\nscheduler.queues: etl=2; adhoc=1").unwrap();
+        for settings in [listed, in_line] {
+            assert_eq!(settings.get(&keys::ALLOWED_PATHS).unwrap(), ["/a", "s3://b"]);
+            assert_eq!(settings.get(&keys::QUEUES), [("adhoc".to_owned(), 1), ("etl".to_owned(), 2)].into());
+        }
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Every setting, with its older spellings and its default. docs/settings.md lists the same.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{Entry, Key, Scope};
@@ -47,6 +48,10 @@ keys! {
     Job KEY_GROUPS: u32 = "pipeline.max-parallelism", |text| number(text, 1, MAX_KEY_GROUPS), 1024;
     /// The deployment's name, where `run` is given none.
     Job PIPELINE_NAME: Option<String> = "pipeline.name", some_text, None;
+    /// The queue whose quota the job's slots count against. Without it, `default`.
+    Job QUEUE: Option<String> = "pipeline.queue", some_text, None;
+    /// Jobs that wait get their slots in the order of this, highest first.
+    Job PRIORITY: u32 = "pipeline.priority", |text| number(text, 0, 1000), 0;
     /// Whether a failure restarts only the regions that it affects.
     Job REGIONAL_FAILOVER: bool = "jobmanager.execution.failover-strategy", is_regional, true;
     /// When a job recovers, and when it gives up. Without it, at once and then as under `exponential-delay`.
@@ -155,6 +160,43 @@ keys! {
     Daemon TASKMANAGER_MEMORY: Option<u64> = "taskmanager.memory.process.size", |text| parse_size(text).map(Some), None;
     /// The most of that budget that keyed state may take.
     Daemon STATE_MEMORY: Option<u64> = "taskmanager.memory.state.max", |text| parse_size(text).map(Some), None;
+    /// The most slots that the jobs of each queue may hold.
+    Daemon QUEUES: BTreeMap<String, u32> = "scheduler.queues", quotas, BTreeMap::new();
+    /// How long a YARN container beyond the session's own is kept without work.
+    Daemon IDLE_CONTAINER_TIMEOUT: Duration = "resourcemanager.taskmanager-timeout", parse_duration, Duration::from_secs(30);
+    /// A PEM file with the daemon's certificate and those that sign it.
+    Daemon TLS_CERTIFICATE: Option<String> = "security.tls.certificate", some_text, None;
+    /// A PEM file with its private key.
+    Daemon TLS_KEY: Option<String> = "security.tls.key", some_text, None;
+    /// A PEM file with the authority whose certificates belong to the cluster.
+    Daemon TLS_AUTHORITY: Option<String> = "security.tls.ca", some_text, None;
+    /// The name that every daemon's certificate has, in place of its own host's.
+    Daemon TLS_SERVER_NAME: Option<String> = "security.tls.server-name", some_text, None;
+    /// A file with a role and a token on each line.
+    Daemon TOKENS_FILE: Option<String> = "security.tokens-file", some_text, None;
+    /// The folders and URLs under which jobs may read and write. Without it, any.
+    Daemon ALLOWED_PATHS: Option<Vec<String>> = "security.allowed-paths", |text| Ok(Some(list(text))), None;
+    /// The variables and files that jobs may refer to as secrets. Without it, any.
+    Daemon ALLOWED_SECRETS: Option<Vec<String>> = "security.allowed-secrets", |text| Ok(Some(list(text))), None;
+    /// More host names under which a browser may reach the HTTP port.
+    Daemon ALLOWED_HOSTS: Vec<String> = "security.allowed-hosts", |text| Ok(list(text)), Vec::new();
+}
+
+/// Flink separates a list by semicolons, and people by commas.
+fn list(text: &str) -> Vec<String> {
+    text.split([';', ',']).map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect()
+}
+
+fn quotas(text: &str) -> Result<BTreeMap<String, u32>> {
+    let mut quotas = BTreeMap::new();
+    for item in list(text) {
+        let parts = item.split_once(['=', ':']).filter(|(name, _)| !name.trim().is_empty());
+        let (name, slots) = parts.ok_or_else(|| Error::user(format!("'{item}' is not of the form QUEUE=SLOTS")))?;
+        if quotas.insert(name.trim().to_owned(), number(slots, 0, u32::MAX)?).is_some() {
+            return Err(Error::user(format!("the queue '{}' is given twice", name.trim())));
+        }
+    }
+    Ok(quotas)
 }
 
 /// When the planner adds a step.

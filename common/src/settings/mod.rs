@@ -174,7 +174,7 @@ mod tests {
             ("table.optimizer.reuse-source-enable", "did you mean 'table.optimizer.reuse-source-enabled'?"),
             ("table.exec.state.tll", "did you mean 'table.exec.state.ttl'?"),
             ("s3.access-key", "is not supported yet; S3 is set up by"),
-            ("security.ssl.internal.enabled", "is not supported yet"),
+            ("security.ssl.internal.enabled", "TLS is set up from PEM files"),
         ] {
             assert!(verdict(key).contains(expected), "{}", verdict(key));
         }

@@ -86,15 +86,19 @@ const HARMLESS: &[(&str, &str)] = &[
     ("`run` waits for the job and `submit` does not", "table.dml-sync execution.attached"),
     (
         "a job runs on the cluster that --jobmanager names, or on an embedded one",
-        "execution.target execution.shutdown-on-attached-exit kubernetes. yarn.",
+        "execution.target execution.shutdown-on-attached-exit kubernetes.",
     ),
+    ("the flags of `thalweg yarn session` and `run -m yarn-cluster` describe an application", "yarn."),
     (
         "addresses are given by --listen, --http and --jobmanager",
         "jobmanager.rpc. jobmanager.bind-host taskmanager.bind-host taskmanager.rpc. taskmanager.data.port \
          taskmanager.data.bind-port rest. web.",
     ),
     ("a daemon keeps its files under --data-dir", "io.tmp.dirs process. taskmanager.state.local.root-dirs"),
-    ("Flink's reporters and its history server are not run", "metrics. traces. historyserver. jobmanager.archive."),
+    (
+        "metrics are at /metrics of --http, and ended jobs stay in `thalweg list`",
+        "metrics. traces. historyserver. jobmanager.archive.",
+    ),
 ];
 
 /// Keys that are accepted only with the value that describes what the engine does anyway.
@@ -121,10 +125,13 @@ const NOT_YET: &[(&str, &str)] = &[
     ("; S3 is set up by the AWS_* variables of the daemons", "s3. presto.s3. fs.s3a."),
     ("; a resource plan gives operators their own parallelism", "pipeline.jobvertex-parallelism-overrides"),
     (
+        "; TLS is set up from PEM files by security.tls.certificate, .key and .ca",
+        "security.ssl. taskmanager.data.ssl.enabled",
+    ),
+    (
         "",
         "execution.savepoint. execution.state-recovery. execution.job-listeners fs. job.autoscaler. security. \
-         table.catalog-store. table.column-expansion-strategy table.exec.emit. table.exec.hive. table.secret-store. \
-         taskmanager.data.ssl.enabled",
+         table.catalog-store. table.column-expansion-strategy table.exec.emit. table.exec.hive. table.secret-store.",
     ),
 ];
 

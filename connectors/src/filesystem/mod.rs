@@ -141,3 +141,8 @@ impl SinkConfig for Config {
         Ok(Box::new(sink::FileSink::new(*self, context)?))
     }
 }
+
+/// The absolute path or the S3 URL of a table's files.
+pub(crate) fn place_of(table: &thalweg_plan::TableSpec) -> String {
+    location::identity(table)
+}

@@ -109,3 +109,9 @@ impl LookupConfig for Config {
         Ok(Box::new(lookup::TableLookup::open(link, key, read, self.cache, self.lookup_retries)?))
     }
 }
+
+/// The certificates and the key that a URL names.
+pub(crate) fn files_of(url: &str) -> thalweg_common::Result<Vec<String>> {
+    let address = address::Address::parse(url)?;
+    Ok([address.root_certificate, address.certificate, address.private_key].into_iter().flatten().collect())
+}

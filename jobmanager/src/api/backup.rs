@@ -61,7 +61,13 @@ async fn restore_job(leader: &LeaderHandle, mut job: Job) -> Result<Outcome, Sta
     if leader.ask(move |view| Ok(view.state.has_one_like(&backed_up))).await? {
         return Ok(Outcome::Present(true));
     }
-    if let Err(error) = stop_at_newest_checkpoint(&mut job).await {
+    let restored = async {
+        leader.policy.admit_tables(&job.plan).and_then(|()| leader.policy.admit_storage(&job.storage_url))?;
+        stop_at_newest_checkpoint(&mut job).await?;
+        // It has the checkpoint's plan now.
+        leader.policy.admit_tables(&job.plan)
+    };
+    if let Err(error) = restored.await {
         return Ok(Outcome::Failure(error.to_string()));
     }
     let checkpoint = job.url_of(&job.latest);

@@ -8,7 +8,7 @@ use tonic::Status;
 
 use super::cluster::job_named;
 use super::edit;
-use super::submit::Environment;
+use super::submit::{Environment, invalid};
 use crate::core::{Ending, Job, Phase, Program};
 use crate::driver::LeaderHandle;
 
@@ -56,14 +56,16 @@ impl From {
 pub async fn check(leader: &LeaderHandle, cluster: &Settings, request: CheckRequest) -> Result<Compatibility, Status> {
     let (job, mut warnings) = (job_named(leader, &request.name).await?, Vec::new());
     let cluster = Environment::of(leader, cluster).await?;
+    let program =
+        edit::program(&job, &cluster, request.edit, &request.settings, &mut warnings).await.map_err(invalid)?;
     let report = async {
-        let program = edit::program(&job, &cluster, request.edit, &request.settings, &mut warnings).await?;
         let from = From::parse(&request.from, &job)?;
         let url = from.url(&job).ok_or_else(|| Error::user("with no state there is nothing to check"))?;
         if from == From::Latest && !job.has_ended() {
             return Ok(of_running(&job, &program).report);
         }
         let location = Location::parse(&url);
+        leader.policy.admit_storage(&location.root_url)?;
         match location.read_metadata().await {
             Ok(snapshot) => Ok(of_snapshot(&snapshot, from.is_settled(&job), &program).report),
             Err(error) => location.unknown_format().await.map(Report::of_unknown_format).ok_or(error),

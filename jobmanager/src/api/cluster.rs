@@ -6,15 +6,15 @@ use thalweg_common::{Error, Settings};
 use thalweg_proto::cluster_server::Cluster;
 use thalweg_proto::{
     BackupBytes, BackupRequest, ChangeMembersRequest, CheckRequest, ClusterDescription, Compatibility, Deployment,
-    DeploymentName, DescribeRequest, DrainReply, DrainRequest, FollowLeaderRequest, HistoryReply, LeaderNews,
-    ListReply, ListRequest, LocateResultsRequest, RestoreReply, ResultBatch, ResultsLocation, ResultsRequest,
-    SavepointReply, SavepointRequest, SnapshotList, StartRequest, SubmitReply, SubmitRequest, UpdateReply,
-    UpdateRequest, UpgradeReply, UpgradeRequest, to_status,
+    DeploymentName, DescribeRequest, DrainReply, DrainRequest, Explanation, FollowLeaderRequest, HistoryReply,
+    LeaderNews, ListReply, ListRequest, LocateResultsRequest, LogsReply, RestoreReply, ResultBatch, ResultsLocation,
+    ResultsRequest, SavepointProgress, SavepointQuery, SavepointReply, SavepointRequest, SnapshotList, StartRequest,
+    SubmitReply, SubmitRequest, UpdateReply, UpdateRequest, UpgradeReply, UpgradeRequest, WatchRequest, to_status,
 };
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{backup, check, drain, members, results, savepoint, start, submit, update, upgrade};
+use super::{backup, check, drain, members, results, savepoint, start, submit, update, upgrade, watch};
 use crate::core::{Change, Job, Outcome};
 use crate::driver::{LeaderHandle, Leadership, View};
 
@@ -60,6 +60,7 @@ pub(super) async fn outcome(leader: &LeaderHandle, name: &str, request_id: &str)
 #[tonic::async_trait]
 impl Cluster for ClusterService {
     type ResultsStream = ReceiverStream<Result<ResultBatch, Status>>;
+    type WatchStream = ReceiverStream<Result<Deployment, Status>>;
     type FollowLeaderStream = ReceiverStream<Result<LeaderNews, Status>>;
 
     async fn submit(&self, request: Request<SubmitRequest>) -> Reply<SubmitReply> {
@@ -80,6 +81,24 @@ impl Cluster for ClusterService {
             Ok(ListReply { deployments })
         };
         self.leadership.handle().await?.ask(describe).await.map(Response::new)
+    }
+
+    async fn watch(&self, request: Request<WatchRequest>) -> Reply<Self::WatchStream> {
+        watch::watch(self.leadership.handle().await?, request.into_inner().name).await.map(Response::new)
+    }
+
+    async fn logs(&self, request: Request<DeploymentName>) -> Reply<LogsReply> {
+        let name = request.into_inner().name;
+        let read = move |view: View| Ok(LogsReply { entries: view.leader.describe_log(view.state.job_named(&name)?) });
+        self.leadership.handle().await?.ask(read).await.map(Response::new)
+    }
+
+    async fn why(&self, request: Request<DeploymentName>) -> Reply<Explanation> {
+        let name = request.into_inner().name;
+        let explain = move |View { leader, state, now_ms }: View| {
+            Ok(Explanation { reasons: leader.explain(state.job_named(&name)?, now_ms) })
+        };
+        self.leadership.handle().await?.ask(explain).await.map(Response::new)
     }
 
     async fn update(&self, request: Request<UpdateRequest>) -> Reply<UpdateReply> {
@@ -104,6 +123,11 @@ impl Cluster for ClusterService {
 
     async fn savepoint(&self, request: Request<SavepointRequest>) -> Reply<SavepointReply> {
         savepoint::savepoint(&self.leadership.handle().await?, request.into_inner()).await.map(Response::new)
+    }
+
+    async fn get_savepoint(&self, request: Request<SavepointQuery>) -> Reply<SavepointProgress> {
+        let job = job_named(&self.leadership.handle().await?, &request.get_ref().name).await?;
+        savepoint::progress(&job, &request.get_ref().request_id).map(Response::new)
     }
 
     async fn list_snapshots(&self, request: Request<DeploymentName>) -> Reply<SnapshotList> {

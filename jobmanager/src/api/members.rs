@@ -7,11 +7,12 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
-use crate::driver::LeaderHandle;
+use crate::driver::{LeaderHandle, View};
 use crate::raft::{Changed, Member};
 
 pub async fn describe(leader: &LeaderHandle, member: &Member) -> Result<ClusterDescription, Status> {
-    let taskmanagers = leader.ask(|view| Ok(view.leader.describe_taskmanagers())).await?;
+    let look = |view: View| Ok((view.leader.describe_taskmanagers(), view.leader.describe_queues(view.state)));
+    let (taskmanagers, queues) = leader.ask(look).await?;
     let members = member.describe_members();
     Ok(ClusterDescription {
         leader: member.address().to_owned(),
@@ -19,6 +20,8 @@ pub async fn describe(leader: &LeaderHandle, member: &Member) -> Result<ClusterD
         members,
         taskmanagers,
         term: leader.term,
+        queues,
+        version: thalweg_common::ENGINE_VERSION.to_owned(),
     })
 }
 
@@ -29,7 +32,7 @@ pub async fn change(
 ) -> Result<ClusterDescription, Status> {
     let ChangeMembersRequest { add, remove } = request;
     if add.is_none() && remove.is_none() {
-        return Err(Status::failed_precondition("name a JobManager to add or one to remove"));
+        return Err(Status::invalid_argument("name a JobManager to add or one to remove"));
     }
     for address in add.iter().chain(&remove) {
         check_address(address).map_err(to_status)?;

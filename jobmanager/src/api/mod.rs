@@ -1,4 +1,4 @@
-//! What a JobManager serves: the client's API, the TaskManagers' streams, and a health check.
+//! What a JobManager serves: the client's API, the TaskManagers' streams, and its health and metrics.
 
 mod backup;
 mod check;
@@ -6,7 +6,6 @@ mod cluster;
 mod control;
 mod drain;
 mod edit;
-mod http;
 mod members;
 mod results;
 mod savepoint;
@@ -14,8 +13,10 @@ mod start;
 mod submit;
 mod update;
 mod upgrade;
+mod vitals;
+mod watch;
 
 pub use check::compatibility;
 pub use cluster::ClusterService;
 pub use control::ControlService;
-pub use http::serve_http;
+pub use vitals::{JobManagerVitals, report_health};

@@ -125,7 +125,7 @@ impl Relay {
         let (requests, outbound) = mpsc::channel(1);
         let request = CollectRequest { job: self.job.to_string(), epoch: epoch.0, slot: slot.id.0 };
         requests.send(request).await.map_err(|_| gone())?;
-        let channel = thalweg_proto::endpoint(&slot.address).map_err(to_status)?.connect_lazy();
+        let channel = self.leader.policy.dialer.channel(&slot.address).map_err(to_status)?;
         let mut client = ExchangeClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
         let mut batches = client.collect(ReceiverStream::new(outbound)).await?.into_inner();
 

@@ -16,11 +16,10 @@ use super::check::{self, From, compatibility};
 use super::cluster::{job_named, request_id_or_new};
 use super::edit;
 use super::savepoint::save;
-use super::submit::Environment;
-use super::submit::{NewJob, Origin, create};
+use super::submit::{Environment, NewJob, Origin, create, invalid};
 use super::update::until_adopted;
 use crate::core::{Change, Job, Program};
-use crate::driver::LeaderHandle;
+use crate::driver::{LeaderHandle, View};
 
 pub async fn start(leader: &LeaderHandle, cluster: &Settings, request: StartRequest) -> Result<SubmitReply, Status> {
     let (job, request_id) = (job_named(leader, &request.name).await?, request_id_or_new(&request.request_id));
@@ -34,7 +33,7 @@ pub async fn start(leader: &LeaderHandle, cluster: &Settings, request: StartRequ
             &mut reply.warnings,
         )
         .await;
-        let report = start_with(leader, job, program.map_err(to_status)?, &request, request_id).await?;
+        let report = start_with(leader, job, program.map_err(invalid)?, &request, request_id).await?;
         reply.compatibility = report.map(compatibility);
     }
     Ok(SubmitReply { job_id: job_named(leader, &request.name).await?.id.to_string(), ..reply })
@@ -47,13 +46,18 @@ async fn start_with(
     request: &StartRequest,
     request_id: String,
 ) -> Result<Option<Report>, Status> {
+    leader.policy.admit(&program.plan, &program.settings).map_err(to_status)?;
     let (from, shape) = validate(&job, request, &program).map_err(to_status)?;
     let moves_storage = program.settings.get(&keys::CHECKPOINT_DIR) != job.settings.get(&keys::CHECKPOINT_DIR);
     if request.restart && !job.has_ended() {
         check::of_running(&job, &program).report.admit(request.allow_partial).map_err(to_status)?;
         until_adopted(leader, &job.name).await?;
-        let (old, plan) = (job.clone(), program.plan.clone());
-        leader.ask(move |view| view.leader.check_room_to_restart(&old, &shape, &plan.needs)).await?;
+        let (old, Program { plan, settings, .. }) = (job.clone(), program.clone());
+        let has_room = move |view: View| {
+            view.leader.check_quota(&old, &settings, shape.slots.len() as u32)?;
+            view.leader.check_room_to_restart(&old, &shape, &plan.needs)
+        };
+        leader.ask(has_room).await?;
         if moves_storage {
             try_writing(&program.settings).await.map_err(to_status)?;
         }

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use thalweg_common::settings::{self, Scope, keys};
-use thalweg_common::{CheckpointId, Clock, Epoch, Error, JobId, Result, Settings};
+use thalweg_common::{CheckpointId, Clock, Epoch, Error, JobId, Refusal, Result, Settings};
 use thalweg_compat::Report;
 use thalweg_plan::custom::FunctionSignature;
 use thalweg_plan::{Node, Shape};
@@ -47,7 +47,7 @@ pub async fn submit(
     let mut reply = SubmitReply::default();
     if existing().await?.is_none() {
         let cluster = Environment::of(leader, defaults).await?;
-        let job = compile(&request, cluster, &mut reply.warnings).await.map_err(to_status)?;
+        let job = compile(&request, cluster, &mut reply.warnings).await.map_err(invalid)?;
         let SubmitRequest { name, request_id, script, from_snapshot, allow_partial, .. } = request.clone();
         let from_snapshot = from_snapshot.or_else(|| job.settings.get(&keys::RECOVERY_PATH));
         let program = Program { script, plan: Arc::new(job.plan), settings: job.settings };
@@ -58,7 +58,16 @@ pub async fn submit(
     Ok(SubmitReply { job_id: existing().await?.unwrap_or_default(), ..reply })
 }
 
-async fn compile(request: &SubmitRequest, cluster: Environment<'_>, warnings: &mut Vec<String>) -> Result<CompiledJob> {
+/// The status of an error in the request itself.
+pub fn invalid(error: Error) -> Status {
+    to_status(error.because(Refusal::Invalid))
+}
+
+pub async fn compile(
+    request: &SubmitRequest,
+    cluster: Environment<'_>,
+    warnings: &mut Vec<String>,
+) -> Result<CompiledJob> {
     let name = &request.name;
     if name.trim().is_empty() || name.chars().count() > MAX_NAME_CHARS || name.contains(char::is_control) {
         return Err(Error::user(format!("a deployment's name must have 1 to {MAX_NAME_CHARS} printable characters")));
@@ -121,12 +130,18 @@ pub struct Origin {
 /// Creates a job that starts with no state, or from a snapshot. Returns how well that fits.
 pub async fn create(leader: &LeaderHandle, mut job: NewJob, origin: Option<Origin>) -> Result<Option<Report>, Status> {
     let id = JobId(uuid::Uuid::new_v4().simple().to_string());
+    leader.policy.admit(&job.program.plan, &job.program.settings).map_err(to_status)?;
     let mut inherited = None;
     if let Some(origin) = origin {
         let location = Location::parse(&origin.url);
         let root_url = location.root_url.clone();
+        leader.policy.admit_storage(&root_url).map_err(to_status)?;
         leader.ask(move |view| view.state.check_origin(&root_url)).await?;
         let snapshot = location.read().await.map_err(to_status)?;
+        if !origin.is_settled {
+            // Its sinks' last commits are repeated.
+            leader.policy.admit_tables(&snapshot.plan).map_err(to_status)?;
+        }
         let succession = check::of_snapshot(&snapshot, origin.is_settled, &job.program);
         succession.report.admit(origin.allow_partial).map_err(to_status)?;
         job.program.plan = Arc::new(succession.plan);

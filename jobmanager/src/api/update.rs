@@ -1,6 +1,6 @@
 //! Dynamic updates, rollbacks and the history of a deployment's settings.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use thalweg_common::settings::{self, Scope, keys};
 use thalweg_common::{Error, Result, Settings};
@@ -11,11 +11,15 @@ use thalweg_proto::{ConfigurationVersion, FixedOperator, HistoryReply, UpdateRep
 use tonic::Status;
 
 use super::cluster::{job_named, outcome, request_id_or_new};
+use super::submit::invalid;
 use super::{check, upgrade};
 use crate::core::{Command, Job, Outcome, Program, Timing, Update};
 use crate::driver::{LeaderHandle, View};
 
 const SLOT_POLL: Duration = Duration::from_millis(100);
+/// How long an update waits for the containers that an elastic cluster asks for.
+const CONTAINER_PATIENCE: Duration = Duration::from_secs(300);
+const WISH_MS: i64 = 5000;
 
 /// What a client asks for, before it is laid over the job's settings as they are at that moment.
 #[derive(Clone)]
@@ -46,9 +50,9 @@ impl Wish {
 
 pub async fn update(leader: &LeaderHandle, request: UpdateRequest) -> Result<UpdateReply, Status> {
     let mut warnings = Vec::new();
-    let changes = job_settings(&request.settings, &mut warnings).map_err(to_status)?;
+    let changes = job_settings(&request.settings, &mut warnings).map_err(invalid)?;
     if request.rollback && !request.settings.is_empty() {
-        return Err(Status::failed_precondition("a rollback takes no settings"));
+        return Err(Status::invalid_argument("a rollback takes no settings"));
     }
     let request_id = request_id_or_new(&request.request_id);
     let wish = Wish { name: request.name, request_id, changes: (!request.rollback).then_some(changes) };
@@ -60,15 +64,23 @@ pub async fn update(leader: &LeaderHandle, request: UpdateRequest) -> Result<Upd
     {
         return undo_upgrade(leader, &job, *program, &wish.request_id, (request.dry_run, request.allow_partial)).await;
     }
+    let began = Instant::now();
     let planned = loop {
         let wish = wish.clone();
         let may_find_slots = request.wait_for_slots && !request.dry_run || is_gathering(leader).await?;
+        let is_patient = request.wait_for_slots || began.elapsed() < CONTAINER_PATIENCE;
+        let may_grow = leader.policy.capacity.is_elastic && !request.dry_run && is_patient;
         let planned = leader.ask(move |View { leader, state, .. }| {
             let job = state.job_named(&wish.name)?;
             let plan = |update: Update| Ok((leader.describe_update(job, &update)?, update));
             (!job.knows_request(&wish.request_id)).then(|| wish.for_job(job).and_then(plan)).transpose()
         });
         match planned.await? {
+            Some((plan, _))
+                if plan.missing_slots > 0 && may_grow && ask_for(leader, &job, plan.added_slots).await? =>
+            {
+                tokio::time::sleep(SLOT_POLL).await;
+            }
             Some((plan, _)) if plan.missing_slots > 0 && may_find_slots => {
                 tokio::time::sleep(SLOT_POLL).await;
             }
@@ -129,6 +141,20 @@ pub async fn until_adopted(leader: &LeaderHandle, name: &str) -> Result<(), Stat
         }
         tokio::time::sleep(SLOT_POLL).await;
     }
+}
+
+/// Has an elastic cluster grow by a job's `added` slots. Returns whether its quota allows them.
+async fn ask_for(leader: &LeaderHandle, job: &Job, added: u32) -> Result<bool, Status> {
+    let name = job.name.clone();
+    let ask = move |View { leader, state, now_ms }: View| {
+        let job = state.job_named(&name)?;
+        let slots = job.shape.slots.len() as u32 + added;
+        Ok(leader
+            .check_quota(job, &job.settings, slots)
+            .map(|()| leader.wish(&job.id, slots, now_ms + WISH_MS))
+            .is_ok())
+    };
+    leader.ask(ask).await
 }
 
 async fn is_gathering(leader: &LeaderHandle) -> Result<bool, Status> {

@@ -10,7 +10,7 @@ use tonic::Status;
 use super::check::{self, compatibility};
 use super::cluster::{job_named, outcome, request_id_or_new};
 use super::edit;
-use super::submit::Environment;
+use super::submit::{Environment, invalid};
 use super::update::{to_message, until_adopted};
 use crate::core::{Command, Job, Outcome, Program, Replacement};
 use crate::driver::{self, LeaderHandle, View};
@@ -24,10 +24,9 @@ pub async fn upgrade(
     let (job, request_id) = (job_named(leader, &name).await?, request_id_or_new(&request_id));
     let mut verdict = None;
     if !job.knows_request(&request_id) {
-        let (edit, mut warnings) =
-            (edit.ok_or_else(|| Status::failed_precondition("an upgrade needs SQL"))?, Vec::new());
+        let (edit, mut warnings) = (edit.ok_or_else(|| Status::invalid_argument("an upgrade needs SQL"))?, Vec::new());
         let cluster = Environment::of(leader, cluster).await?;
-        let program = edit::program(&job, &cluster, Some(edit), &settings, &mut warnings).await.map_err(to_status)?;
+        let program = edit::program(&job, &cluster, Some(edit), &settings, &mut warnings).await.map_err(invalid)?;
         let report = begin(leader, &job, program, (&request_id, "upgrade"), allow_partial).await?;
         verdict = Some(Compatibility { warnings, ..compatibility(report) });
     }
@@ -45,6 +44,7 @@ pub async fn begin(
     (request_id, cause): (&str, &str),
     consent: bool,
 ) -> Result<Report, Status> {
+    leader.policy.admit(&program.plan, &program.settings).map_err(to_status)?;
     let Succession { report, plan, .. } = admit(job, &program, consent).map_err(to_status)?;
     let first_splits = driver::first_splits(&plan, &program.settings).await.map_err(to_status)?;
     let replacement = Replacement {

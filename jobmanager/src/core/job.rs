@@ -12,8 +12,8 @@ use thalweg_plan::{JobPlan, Layout, Shape, Slot};
 use thalweg_snapshot::SplitState;
 
 use super::{
-    Change, Command, Place, Program, Recovery, Rescale, RescaleStep, Retries, Savepoint, SavepointRecord, Timing,
-    Upgrade, Version,
+    Change, Command, Event, Place, Program, Recovery, Rescale, RescaleStep, Retries, Savepoint, SavepointRecord,
+    Severity, Timing, Upgrade, Version,
 };
 
 const REMEMBERED_ANSWERS: usize = 32;
@@ -67,6 +67,8 @@ pub struct Job {
     /// Oldest first.
     pub history: VecDeque<Version>,
     pub savepoints: VecDeque<SavepointRecord>,
+    #[serde(default)]
+    pub events: VecDeque<Event>,
     /// What a rollback returns to, if the last change was one of the SQL.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub before_upgrade: Option<Box<Program>>,
@@ -165,7 +167,8 @@ impl Job {
     pub(super) fn new(submission: Submission, predecessor: Option<Self>) -> Self {
         let now_ms = submission.first_snapshot.completed_at_ms;
         let cause = if predecessor.is_some() { "start" } else { "submit" };
-        let (history, savepoints) = predecessor.map(|job| (job.history, job.savepoints)).unwrap_or_default();
+        let (history, savepoints, events) =
+            predecessor.map(|job| (job.history, job.savepoints, job.events)).unwrap_or_default();
         let mut job = Self {
             id: submission.id,
             name: submission.name,
@@ -179,6 +182,7 @@ impl Job {
             shape: submission.shape,
             history,
             savepoints,
+            events,
             before_upgrade: None,
             phase: Phase::Waiting { not_before_ms: i64::MIN },
             epoch: Epoch(0),
@@ -200,6 +204,7 @@ impl Job {
             answers: VecDeque::new(),
         };
         job.record_version(cause.to_owned(), None, now_ms);
+        job.record_event(Severity::Info, &format!("{cause}: created as job {}", job.id), now_ms);
         job.answer(submission.request_id, Outcome::Started);
         job
     }
@@ -260,6 +265,11 @@ impl Job {
     pub fn parallelism(&self) -> u32 {
         let widest = self.shape.chains.values().map(|span| span.parallelism).max();
         widest.filter(|_| self.has_resource_plan()).unwrap_or(self.settings.get(&keys::PARALLELISM))
+    }
+
+    /// Whether it waits for slots for the first time since it was submitted or started.
+    pub fn is_queued(&self) -> bool {
+        matches!(self.phase, Phase::Waiting { .. }) && self.restarts_in_a_row == 0
     }
 
     pub fn has_resource_plan(&self) -> bool {

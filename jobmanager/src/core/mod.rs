@@ -5,6 +5,7 @@
 
 mod checkpoint;
 mod command;
+mod events;
 mod job;
 mod lifecycle;
 mod region;
@@ -18,9 +19,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use thalweg_common::suggest::did_you_mean;
-use thalweg_common::{Error, JobId, Result};
+use thalweg_common::{Error, JobId, Refusal, Result};
 
 pub use self::command::{Change, Command, Effect, Place};
+pub use self::events::{Event, Severity};
 pub use self::job::{Checkpoint, Ending, Execution, Job, Outcome, Phase, Submission};
 pub use self::region::Recovery;
 use self::restart::Retries;
@@ -58,7 +60,14 @@ impl ClusterState {
                     self.check_not_an_origin(&job)?;
                 }
                 let job = self.jobs.get_mut(&job).filter(|job| job.epoch == epoch);
-                job.ok_or_else(|| Error::fenced("the job has moved on to another epoch"))?.apply(change, now_ms)
+                let job = job.ok_or_else(|| Error::fenced("the job has moved on to another epoch"))?;
+                let (news, had_ended) = (job.news_of(&change), job.has_ended());
+                let effects = job.apply(change, now_ms)?;
+                news.into_iter().for_each(|(severity, text)| job.record_event(severity, &text, now_ms));
+                if !had_ended {
+                    job.record_end();
+                }
+                Ok(effects)
             }
         }
     }
@@ -66,7 +75,7 @@ impl ClusterState {
     pub fn job_named(&self, name: &str) -> Result<&Job> {
         self.jobs.values().find(|job| job.name == name).ok_or_else(|| {
             let hint = did_you_mean(name, self.jobs.values().map(|job| job.name.as_str()));
-            Error::user(format!("there is no deployment named '{name}'{hint}"))
+            Error::user(format!("there is no deployment named '{name}'{hint}")).because(Refusal::NotFound)
         })
     }
 
@@ -75,7 +84,8 @@ impl ClusterState {
         match self.job_named(name) {
             Ok(job) if job.knows_request(request_id) => Ok(Some(job)),
             Ok(job) if !job.has_ended() => {
-                Err(Error::user(format!("a deployment named '{name}' exists; cancel it or choose another name")))
+                let refusal = format!("a deployment named '{name}' exists; cancel it or choose another name");
+                Err(Error::user(refusal).because(Refusal::Exists))
             }
             _ => Ok(None),
         }

@@ -3,6 +3,7 @@
 
 mod clean_up;
 mod copies;
+mod policy;
 mod settle;
 mod splits;
 mod term;
@@ -15,13 +16,14 @@ use thalweg_proto::{Downward, Register, to_status};
 use tokio::sync::{mpsc, oneshot, watch};
 use tonic::Status;
 
+pub use self::policy::Policy;
 pub use self::settle::finish_commits;
 pub use self::splits::{add_new_splits, first_splits};
 use self::term::Term;
 #[cfg(test)]
 pub use self::{clean_up::Needed, settle::next_restore, term::STALL_MS};
 use crate::core::{ClusterState, Command};
-use crate::leader::{Heartbeat, Leader, SessionId};
+use crate::leader::{Leader, SessionId};
 use crate::raft::Member;
 
 const QUEUED_REQUESTS: usize = 256;
@@ -44,19 +46,19 @@ type Proposal = Box<dyn FnOnce(View) -> Result<Command> + Send>;
 enum Request {
     Visit(Visit),
     Propose(Proposal, oneshot::Sender<Result<()>>),
-    Attach(SessionId, Register, Orders),
+    Attach(SessionId, Box<Register>, Orders),
 }
 
 /// Runs a [`Term`] whenever this JobManager is the leader.
 pub struct Leadership {
     pub member: Arc<Member>,
-    heartbeat: Heartbeat,
+    policy: Arc<Policy>,
     current: watch::Sender<Option<LeaderHandle>>,
 }
 
 impl Leadership {
-    pub fn new(member: Arc<Member>, heartbeat: Heartbeat) -> Self {
-        Self { member, heartbeat, current: watch::Sender::new(None) }
+    pub fn new(member: Arc<Member>, policy: Policy) -> Self {
+        Self { member, policy: Arc::new(policy), current: watch::Sender::new(None) }
     }
 
     /// Returns only if Raft has stopped.
@@ -69,7 +71,7 @@ impl Leadership {
             let lead = async {
                 self.member.catch_up_as_leader().await?;
                 tracing::info!(term, "leading");
-                let (handle, running) = Term::new(self.member.clone(), term, self.heartbeat);
+                let (handle, running) = Term::new(self.member.clone(), term, self.policy.clone());
                 self.current.send_replace(Some(handle));
                 tokio::select! {
                     ended = running.run() => ended,
@@ -85,6 +87,11 @@ impl Leadership {
             // Raft's metrics may still show this term for a moment.
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
+    }
+
+    /// The way to the leader for as long as this JobManager takes itself for it.
+    pub fn watch(&self) -> watch::Receiver<Option<LeaderHandle>> {
+        self.current.subscribe()
     }
 
     /// The way to the leader, if a majority confirms that this JobManager is it. That makes reads linearizable.
@@ -109,6 +116,7 @@ impl Leadership {
 #[derive(Clone)]
 pub struct LeaderHandle {
     pub term: u64,
+    pub policy: Arc<Policy>,
     requests: mpsc::Sender<Request>,
     /// Ticks after each change to the replicated state.
     changed: watch::Receiver<()>,
@@ -146,6 +154,11 @@ impl LeaderHandle {
         }
     }
 
+    /// Ticks after each change to the replicated state.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changed.clone()
+    }
+
     /// Puts to Raft the command that `decide` makes of the state, with nothing in between.
     pub async fn propose(&self, decide: impl FnOnce(View) -> Result<Command> + Send + 'static) -> Result<(), Status> {
         let (reply, answer) = oneshot::channel();
@@ -159,7 +172,7 @@ impl LeaderHandle {
     }
 
     pub async fn attach(&self, session: SessionId, register: Register, orders: Orders) -> Result<(), Status> {
-        self.send(Request::Attach(session, register, orders)).await
+        self.send(Request::Attach(session, Box::new(register), orders)).await
     }
 
     async fn send(&self, request: Request) -> Result<(), Status> {

@@ -11,9 +11,9 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
 use super::clean_up::{self, Needed};
-use super::{LeaderHandle, Orders, QUEUED_REQUESTS, Request, View, copies, settle, splits};
-use crate::core::{Change, Command, Effect, Job};
-use crate::leader::{Action, Heartbeat, Leader, SessionId};
+use super::{LeaderHandle, Orders, Policy, QUEUED_REQUESTS, Request, View, copies, settle, splits};
+use crate::core::{Change, Command, Effect, Job, Severity};
+use crate::leader::{Action, Leader, SessionId};
 use crate::raft::Member;
 
 /// As fine as the shortest checkpoint interval.
@@ -27,7 +27,6 @@ const LONG_STALL_MS: i64 = 10_000;
 pub struct Term {
     member: Arc<Member>,
     term: u64,
-    heartbeat: Heartbeat,
     leader: Leader,
     /// The wall clock at the start, which then runs on evenly, so that no timeout feels a clock being set.
     began: (i64, Instant),
@@ -40,16 +39,16 @@ pub struct Term {
 }
 
 impl Term {
-    pub fn new(member: Arc<Member>, term: u64, heartbeat: Heartbeat) -> (LeaderHandle, Self) {
+    pub fn new(member: Arc<Member>, term: u64, policy: Arc<Policy>) -> (LeaderHandle, Self) {
         let (sender, requests) = mpsc::channel(QUEUED_REQUESTS);
         let changed = watch::Sender::new(());
-        let handle = LeaderHandle { term, requests: sender, changed: changed.subscribe() };
+        let handle = LeaderHandle { term, policy: policy.clone(), requests: sender, changed: changed.subscribe() };
         let began = (Clock::system().now_ms(), Instant::now());
-        let leader = member.read(|state| Leader::new(heartbeat, state, began.0));
+        let leader = member.read(|state| Leader::new(policy.heartbeat, state, began.0));
+        let leader = leader.with_capacity(policy.capacity.clone());
         let running = Self {
             member,
             term,
-            heartbeat,
             leader,
             began,
             handle: handle.clone(),
@@ -76,11 +75,10 @@ impl Term {
                 last_tick_ms = view.now_ms;
                 view.leader.on_tick(view.state, view.now_ms);
                 let live = view.state.jobs.values().filter(|job| !job.has_ended());
-                live.map(|job| (job.submitted_at_ms, job.id.clone())).collect::<BTreeSet<_>>()
+                live.map(|job| (Leader::rank(job), job.id.clone())).collect::<BTreeSet<_>>()
             });
             // Actions read their job as it is, so they go before a decision can change it.
             self.carry_out_actions();
-            // The oldest job has the first pick of the slots.
             self.decide(live.iter().map(|(_, job)| job).collect()).await?;
             let fail_point = self.leader.peek_actions().iter().find_map(fail_point_after);
             self.carry_out_actions();
@@ -123,9 +121,10 @@ impl Term {
             }
             Request::Attach(session, register, orders) => {
                 self.sessions.insert(session, orders);
-                let welcome = Welcome { term: self.term, heartbeat_interval_ms: self.heartbeat.interval_ms as u64 };
+                let welcome =
+                    Welcome { term: self.term, heartbeat_interval_ms: self.handle.policy.heartbeat.interval_ms as u64 };
                 self.send(session, downward::Message::Welcome(welcome));
-                self.view(|view| view.leader.on_register(view.state, session, register, view.now_ms));
+                self.view(|view| view.leader.on_register(view.state, session, *register, view.now_ms));
             }
         }
         Ok(())
@@ -291,25 +290,12 @@ async fn hang_at(fail_point: Option<&str>) {
 
 fn log(job: &Job, change: &Change) {
     let (name, epoch) = (&job.name, job.epoch.0);
-    match change {
-        Change::Fail(error) | Change::FailTasks { error, .. } => tracing::warn!(job = name, epoch, %error, "failed"),
-        Change::FailCheckpoint(reason) => tracing::warn!(job = name, reason, "checkpoint failed"),
-        Change::DropUpdate(reason) => tracing::warn!(job = name, reason, "update dropped"),
-        Change::DropUpgrade(reason) => tracing::warn!(job = name, reason, "upgrade dropped"),
-        Change::Upgrade { replacement, .. } => tracing::info!(job = name, cause = replacement.cause, "upgrading"),
-        Change::Started => tracing::info!(job = name, epoch, from_checkpoint = job.latest.id.0, "running"),
-        Change::CutDone { pause_us } => {
-            tracing::info!(job = name, parallelism = job.parallelism(), pause_us, "rescaled")
-        }
-        Change::SavepointDone(outcome) => tracing::info!(job = name, ?outcome, "savepoint done"),
-        Change::Update { update, .. } => tracing::info!(job = name, cause = update.cause, "updating"),
-        Change::Move { cause, .. } => tracing::info!(job = name, cause, "moving"),
-        Change::OriginCopied => tracing::info!(job = name, snapshot = job.origin_url, "no longer needs its snapshot"),
-        Change::Withdraw => tracing::info!(job = name, epoch, "deploying again what the last leader did not deliver"),
-        Change::DeployRegions(_) => tracing::info!(job = name, epoch, "recovering only the regions that failed"),
-        Change::GiveWay => tracing::info!(job = name, epoch, "giving up its slots, as other jobs wait for slots too"),
-        Change::Finish => tracing::info!(job = name, "finished"),
-        Change::Cancel => tracing::info!(job = name, "canceled"),
-        _ => {}
+    match (job.news_of(change), change) {
+        (Some((Severity::Info, text)), _) => tracing::info!(job = name, epoch, "{text}"),
+        (Some((Severity::Warning, text)), _) => tracing::warn!(job = name, epoch, "{text}"),
+        (Some((Severity::Failure, error)), _) => tracing::warn!(job = name, epoch, error, "failed"),
+        (None, Change::Finish) => tracing::info!(job = name, "finished"),
+        (None, Change::Cancel) => tracing::info!(job = name, "canceled"),
+        (None, _) => {}
     }
 }

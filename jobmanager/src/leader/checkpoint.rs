@@ -21,7 +21,7 @@ pub struct Checkpoints {
     pending: Option<Pending>,
     last_started_ms: i64,
     last_ended_ms: i64,
-    failures_in_a_row: u32,
+    pub failures_in_a_row: u32,
     pub last_duration_ms: Option<u64>,
 }
 

@@ -1,11 +1,11 @@
 //! The leader's watch over one job: what its tasks report, and what follows from that.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use thalweg_common::{Epoch, Error, LayoutVersion, NodeId, Result, SlotId, TaskManagerId};
 use thalweg_plan::{Layout, OperatorKind};
 use thalweg_proto::order::Kind;
-use thalweg_proto::{Counters, Deploy, Failure, JobReport, StateSize, TaskReport};
+use thalweg_proto::{Counters, Deploy, Failure, JobReport, LogEntry, StateSize, TaskReport};
 
 use super::Action;
 use super::autoscaler::Autoscaler;
@@ -13,16 +13,21 @@ use super::checkpoint::Checkpoints;
 use super::commits::Commits;
 use super::discovery::Discovery;
 use super::orders::{self, Turn};
+use super::rates::{Load, Rates};
 use super::rescale::RescaleProgress;
 use super::upgrade::{TRIAL_MS, UpgradeProgress};
 use crate::core::{Change, Effect, Execution, Job, UpgradeStep};
 
 const SAMPLED_BAD_ROWS: usize = 10;
+const LOG_ENTRIES: usize = 300;
 
 pub struct Coordinator {
     /// That of the plan whose operators are meant here.
     edition: u32,
     reports: BTreeMap<(NodeId, SlotId), TaskReport>,
+    rates: BTreeMap<(NodeId, SlotId), Rates>,
+    /// The last that its tasks have logged.
+    pub task_log: VecDeque<LogEntry>,
     /// What tasks that are gone had counted, by operator.
     past_counters: BTreeMap<u32, Counters>,
     /// The first bad rows that each source has reported.
@@ -51,6 +56,8 @@ impl Coordinator {
         Self {
             edition: job.plan.ancestry.edition,
             reports: BTreeMap::new(),
+            rates: BTreeMap::new(),
+            task_log: VecDeque::new(),
             past_counters: BTreeMap::new(),
             bad_row_samples: BTreeMap::new(),
             lost: BTreeMap::new(),
@@ -70,7 +77,7 @@ impl Coordinator {
     /// Forgets what it knows by the numbers of operators, if an upgrade or its failure has changed the plan.
     pub fn follow_plan(&mut self, job: &Job) {
         if std::mem::replace(&mut self.edition, job.plan.ancestry.edition) != job.plan.ancestry.edition {
-            (self.reports, self.past_counters, self.bad_row_samples) = Default::default();
+            (self.reports, self.rates, self.past_counters, self.bad_row_samples) = Default::default();
             self.discovery = Discovery::new(job);
         }
     }
@@ -85,8 +92,23 @@ impl Coordinator {
                     sample.push(row.clone());
                 }
             }
-            self.reports.insert((NodeId(task.chain), SlotId(task.slot)), task);
+            let key = (NodeId(task.chain), SlotId(task.slot));
+            self.rates.entry(key).or_default().record(&task);
+            self.reports.insert(key, task);
         }
+    }
+
+    pub fn log(&mut self, entry: LogEntry) {
+        if self.task_log.len() == LOG_ENTRIES {
+            self.task_log.pop_front();
+        }
+        self.task_log.push_back(entry);
+    }
+
+    /// The recent load of each subtask of an operator in this chain.
+    pub fn loads(&self, chain: NodeId, operator: NodeId, layout: &Layout) -> Vec<Load> {
+        let load = |task: &TaskReport| Some(self.rates.get(&(chain, SlotId(task.slot)))?.load(task, operator));
+        self.subtask_reports(chain, layout).filter_map(load).collect()
     }
 
     pub fn lose(&mut self, slot: SlotId, reason: String) {
@@ -251,6 +273,7 @@ impl Coordinator {
     fn forget_freed_slots(&mut self, job: &Job) {
         (self.rescale, self.upgrade, self.refusal) = (None, None, None);
         self.autoscaler.reset();
+        self.rates.retain(|&(chain, slot), _| has_task(job, chain, slot));
         self.lost.retain(|id, _| job.slots().any(|slot| slot.id == *id));
         for (_, task) in self.reports.extract_if(.., |&(chain, slot), _| !has_task(job, chain, slot)) {
             for (operator, counters) in task.counters {

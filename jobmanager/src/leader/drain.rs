@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use thalweg_common::suggest::did_you_mean;
-use thalweg_common::{Error, Result, TaskManagerId};
+use thalweg_common::{Error, Refusal, Result, TaskManagerId};
 use thalweg_proto::downward::Message;
 
 use super::{Action, Leader};
@@ -21,7 +21,8 @@ impl Leader {
             let hint = did_you_mean(name, self.workers.keys().map(|id| id.0.as_str()));
             return Err(Error::user(format!(
                 "no TaskManager '{name}' is registered; `thalweg cluster` lists them{hint}"
-            )));
+            ))
+            .because(Refusal::NotFound));
         };
         let (id, session, was_draining) =
             (id.clone(), worker.session, std::mem::replace(&mut worker.draining, draining));

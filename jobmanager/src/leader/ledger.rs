@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use thalweg_common::resources::Resources;
 use thalweg_common::{JobId, TaskManagerId};
 
+use super::queues::{claim, queue_of};
 use crate::core::Job;
 
 /// What no job holds of one TaskManager.
@@ -47,6 +48,9 @@ pub struct Ledger {
     /// Of TaskManagers that are away too.
     held: BTreeMap<TaskManagerId, BTreeMap<JobId, Vec<Option<Resources>>>>,
     holdings: BTreeMap<JobId, BTreeSet<TaskManagerId>>,
+    /// The queue of each job and what it counts there, and the sums by queue.
+    claims: BTreeMap<JobId, (String, u32)>,
+    used: BTreeMap<String, u32>,
     /// The rest is of those that are connected.
     offers: BTreeMap<TaskManagerId, Room>,
     rooms: BTreeMap<TaskManagerId, Room>,
@@ -57,6 +61,7 @@ pub struct Ledger {
 impl Ledger {
     /// Takes in the slots that a job holds now.
     pub fn book(&mut self, job: &Job) {
+        self.book_claim(job);
         let (before, now) = (self.holdings.remove(&job.id).unwrap_or_default(), job.taskmanagers());
         for id in &before {
             let jobs = self.held.entry(id.clone()).or_default();
@@ -73,6 +78,21 @@ impl Ledger {
         if !now.is_empty() {
             self.holdings.insert(job.id.clone(), now);
         }
+    }
+
+    fn book_claim(&mut self, job: &Job) {
+        if let Some((queue, slots)) = self.claims.remove(&job.id) {
+            *self.used.entry(queue).or_default() -= slots;
+        }
+        if let slots @ 1.. = claim(job) {
+            let queue = queue_of(&job.settings).to_owned();
+            *self.used.entry(queue.clone()).or_default() += slots;
+            self.claims.insert(job.id.clone(), (queue, slots));
+        }
+    }
+
+    pub fn used_by(&self, queue: &str) -> u32 {
+        self.used.get(queue).copied().unwrap_or(0)
     }
 
     /// Takes in what a TaskManager has in all, or that it has gone.

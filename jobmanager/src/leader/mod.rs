@@ -13,6 +13,8 @@ mod drain;
 mod ledger;
 mod orders;
 mod placement;
+mod queues;
+mod rates;
 mod recovery;
 mod rescale;
 mod savepoint;
@@ -21,6 +23,7 @@ mod status;
 mod tests;
 mod update;
 mod upgrade;
+mod why;
 mod workers;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -32,6 +35,8 @@ use thalweg_snapshot::{Snapshot, SplitState};
 pub use self::commits::may_leave_output;
 use self::coordinator::Coordinator;
 use self::ledger::Ledger;
+pub use self::queues::Capacity;
+use self::queues::Waiter;
 use self::workers::Worker;
 pub use self::workers::{Heartbeat, SessionId};
 use crate::core::{Change, ClusterState, Effect, Job, Phase};
@@ -75,6 +80,10 @@ pub struct Leader {
     undelivered: BTreeSet<JobId>,
     /// How many jobs had tasks that were due and not deployed, at the last tick.
     waiting_jobs: usize,
+    capacity: Capacity,
+    waiters: Vec<Waiter>,
+    /// See [`Leader::wish`].
+    wishes: BTreeMap<JobId, (u32, i64)>,
     coordinators: BTreeMap<JobId, Coordinator>,
     actions: Vec<Action>,
 }
@@ -92,6 +101,9 @@ impl Leader {
             ledger,
             undelivered: BTreeSet::new(),
             waiting_jobs: 0,
+            capacity: Capacity::default(),
+            waiters: Vec::new(),
+            wishes: BTreeMap::new(),
             coordinators: BTreeMap::new(),
             actions: Vec::new(),
         }
@@ -109,6 +121,7 @@ impl Leader {
     pub fn on_tick(&mut self, state: &ClusterState, now_ms: i64) {
         self.expire_workers(state, now_ms);
         self.count_waiting_jobs(state, now_ms);
+        self.note_waiters(state, now_ms);
         for job in state.jobs.values().filter(|job| job.origin_url.is_some()) {
             if !self
                 .coordinate(job, now_ms, |coordinator, _| std::mem::replace(&mut coordinator.is_copying_origin, true))
@@ -148,6 +161,7 @@ impl Leader {
     pub fn on_effect(&mut self, job: &Job, effect: Effect, now_ms: i64) {
         if matches!(effect, Effect::Deploy | Effect::Prepare | Effect::Stage | Effect::Retain(_) | Effect::Release(_)) {
             self.ledger.book(job);
+            self.wishes.remove(&job.id);
             self.undelivered.remove(&job.id);
         }
         self.coordinate(job, now_ms, |coordinator, out| coordinator.perform(effect, out));

@@ -76,6 +76,7 @@ pub fn describe_plan(job: &Job, plan: &JobPlan, settings: &Settings, layout: &La
         origin_url: job.origin_url.clone(),
         storage_url: job.storage_url.clone(),
         layout_json: json(layout),
+        name: job.name.clone(),
     }
 }
 

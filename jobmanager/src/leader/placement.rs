@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use thalweg_common::resources::Resources;
-use thalweg_common::{Error, JobId, Result, TaskManagerId};
+use thalweg_common::{Error, JobId, Refusal, Result, TaskManagerId};
 use thalweg_plan::Shape;
 
 use super::Leader;
@@ -20,6 +20,9 @@ const LISTED_NEEDS: usize = 3;
 impl Leader {
     /// Whether a job would find slots for another shape once it has given up its own.
     pub fn check_room_to_restart(&self, job: &Job, shape: &Shape, needs: &Needs) -> Result<()> {
+        if self.capacity.is_elastic {
+            return Ok(());
+        }
         let placed = self.place_first_in(self.rooms_of(job, Some(&job.id)), &shape.slots, needs);
         placed.map(drop).map_err(|error| error.at("the job is unchanged"))
     }
@@ -109,10 +112,14 @@ impl Leader {
         let (needed, free) = (wanted.len(), places.iter().flatten().count());
         let size =
             wanted[unplaced].map(|resources| format!(" (no TaskManager has {resources} left)")).unwrap_or_default();
-        let advice = self.advice_on_code(needs).unwrap_or_else(|| "start another TaskManager".to_owned());
+        let advice = self.advice_on_code(needs).unwrap_or_else(|| {
+            if self.capacity.is_elastic { "YARN is asked for containers" } else { "start another TaskManager" }
+                .to_owned()
+        });
         Err(Error::user(format!(
             "not enough free slots: {needed} needed, {free} free, {} missing{size}; {advice}",
             needed - free
-        )))
+        ))
+        .because(Refusal::Exhausted))
     }
 }

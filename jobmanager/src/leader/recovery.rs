@@ -49,6 +49,7 @@ impl Leader {
     pub(super) fn place_waiting(&self, job: &Job) -> thalweg_common::Result<Vec<Place>> {
         match job.execution() {
             Some(execution) => self.place(&Vec::from_iter(execution.lost_slots().map(|slot| slot.resources)), job),
+            None if job.is_queued() => self.check_turn(job).and_then(|()| self.place(&job.shape.slots, job)),
             None => self.place(&job.shape.slots, job),
         }
     }

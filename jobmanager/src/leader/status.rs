@@ -2,13 +2,17 @@
 
 use thalweg_common::TaskManagerId;
 use thalweg_common::resources::CORE;
+use thalweg_common::settings::keys;
 use thalweg_plan::{Node, OperatorKind};
-use thalweg_proto::{Checkpoints, Counters, Deployment, DeploymentState, Operator, TaskManager};
+use thalweg_proto::log_entry::Level;
+use thalweg_proto::{Checkpoints, Counters, Deployment, DeploymentState, LogEntry, Operator, TaskManager};
 
 use super::Leader;
 use super::coordinator::Coordinator;
 use super::ledger::Room;
-use crate::core::{Ending, Job, Phase, RescaleStep, UpgradeStep};
+use super::queues::queue_of;
+use super::rates::Load;
+use crate::core::{Ending, Event, Job, Phase, RescaleStep, Severity, UpgradeStep};
 
 const MAX_LISTED_SPLITS: usize = 2048;
 
@@ -38,7 +42,15 @@ impl Leader {
                 latest: job.url_of(&job.latest),
                 last_duration_ms: coordinator.and_then(|coordinator| coordinator.checkpoints.last_duration_ms),
                 last_failure: job.last_checkpoint_failure.clone(),
+                latest_id: job.latest.id.0,
+                latest_at_ms: (job.checkpoints_completed > 0).then_some(job.latest.completed_at_ms),
+                under_way: coordinator.is_some_and(|coordinator| coordinator.checkpoints.is_under_way()),
+                interval_ms: job.settings.get(&keys::CHECKPOINT_INTERVAL).as_millis() as u64,
+                timeout_ms: job.settings.get(&keys::CHECKPOINT_TIMEOUT).as_millis() as u64,
+                min_pause_ms: job.settings.get(&keys::CHECKPOINT_MIN_PAUSE).as_millis() as u64,
             }),
+            queue: queue_of(&job.settings).to_owned(),
+            priority: job.settings.get(&keys::PRIORITY),
             error: (coordinator.filter(|_| !job.has_ended()).and_then(|coordinator| coordinator.discovery.failure()))
                 .or(job.last_error.as_ref().map(ToString::to_string)),
             settings: job.settings.to_map(),
@@ -50,6 +62,22 @@ impl Leader {
             submitted_at_ms: job.submitted_at_ms,
             ended_at_ms: job.ended_at_ms(),
         }
+    }
+
+    /// The job's events and what its tasks have logged, oldest first.
+    pub fn describe_log(&self, job: &Job) -> Vec<LogEntry> {
+        let entry = |Event { at_ms, severity, text }: &Event| {
+            let level = match severity {
+                Severity::Info => Level::Info,
+                Severity::Warning => Level::Warning,
+                Severity::Failure => Level::Failure,
+            };
+            LogEntry { at_ms: *at_ms, level: level.into(), taskmanager: String::new(), text: text.clone() }
+        };
+        let logged = self.coordinators.get(&job.id).into_iter().flat_map(|it| it.task_log.iter().cloned());
+        let mut entries: Vec<_> = job.events.iter().map(entry).chain(logged).collect();
+        entries.sort_by_key(|entry| entry.at_ms);
+        entries
     }
 
     pub fn describe_taskmanagers(&self) -> Vec<TaskManager> {
@@ -67,6 +95,7 @@ impl Leader {
                 free_memory_bytes: room.free.memory_bytes,
                 offers: worker.offers.iter().cloned().collect(),
                 functions_json: worker.functions_json.clone(),
+                version: worker.version.clone(),
             }
         };
         self.ledger.rooms().map(describe).collect()
@@ -112,21 +141,39 @@ impl Leader {
 }
 
 fn describe_operator(job: &Job, node: &Node, coordinator: Option<&Coordinator>) -> Operator {
+    let chain = job.plan.chain_of(node.id);
     let mut operator = Operator {
+        id: node.id.0,
+        inputs: node.inputs().map(|edge| edge.from.0).collect(),
+        chain: chain.0,
+        is_fixed: node.parallelism.is_some() || job.has_resource_plan(),
+        is_sink: matches!(node.kind, OperatorKind::Sink(_) | OperatorKind::Collect),
         name: node.name.clone(),
         parallelism: job.shape.parallelism(&job.plan, node.id),
         counters: Some(Counters::default()),
         ..Operator::default()
     };
     let Some(coordinator) = coordinator else { return operator };
-    let Counters { acknowledgements, notices, .. } = coordinator.counters(job.plan.chain_of(node.id));
+    let Counters { acknowledgements, notices, .. } = coordinator.counters(chain);
     operator.counters = Some(Counters { acknowledgements, notices, ..coordinator.counters(node.id) });
     operator.bad_row_sample = coordinator.bad_row_sample(node.id);
 
     let Some(layout) = job.execution().map(|execution| execution.active_layout()) else { return operator };
     operator.state = node.kind.is_keyed().then(|| coordinator.state_size(node.id, layout));
+    let tasks = || coordinator.subtask_reports(chain, layout);
+    let watermarks = tasks().filter(|task| !task.drained).map(|task| task.watermark_ms);
+    // A source's subtask may have no split, and then holds nothing back.
+    operator.watermark_ms = watermarks.filter(|it| it.is_some() || node.input.is_some()).min().flatten();
+    operator.next_window_ms = tasks().filter_map(|task| task.next_window_ms).min().filter(|_| chain == node.id);
+    if node.kind.wants_commit_notices() {
+        operator.uncommitted_rows = tasks().filter_map(|task| task.uncommitted_rows.get(&node.id.0)).sum();
+    }
+    let loads = coordinator.loads(chain, node.id, layout);
+    let most = |of: fn(&Load) -> f64| loads.iter().map(of).fold(0.0, f64::max);
+    operator.rows_per_second = loads.iter().fold(0.0, |sum, load| sum + load.rows_per_second);
+    (operator.busy, operator.backpressured) = (most(|load| load.busy), most(|load| load.backpressured));
+    operator.skew = (most(|load| load.rows_per_second) * loads.len() as f64 / operator.rows_per_second).max(1.0);
     if matches!(node.kind, OperatorKind::Source(_)) {
-        let tasks = || coordinator.subtask_reports(node.id, layout);
         operator.lag_rows = Some(tasks().map(|task| task.backlog_rows).sum());
         let mut splits: Vec<_> = tasks().flat_map(|task| &task.splits).collect();
         splits.sort_by_key(|split| (split.idle, split.watermark_ms, std::cmp::Reverse(split.lag_rows)));

@@ -14,6 +14,7 @@ impl Leader {
         if !self.has_all_workers_of(job) {
             return Err(Error::fenced("not all of the job's TaskManagers are connected"));
         }
+        self.check_quota(job, &job.settings, shape.slots.len() as u32).map_err(|it| it.at("the job is unchanged"))?;
         let wanted = shape.slots.get(job.shape.slots.len()..).unwrap_or_default();
         let added = self.place(wanted, job).map_err(|error| error.at("the job is unchanged"))?;
         Ok(Change::Update { update, added })
@@ -27,7 +28,8 @@ impl Leader {
         let mut plan = UpdatePlan {
             added_slots,
             freed_slots: held.saturating_sub(needed),
-            missing_slots: added_slots.saturating_sub(self.ledger.free_slots()),
+            missing_slots: (added_slots.saturating_sub(self.ledger.free_slots()))
+                .max(needed.saturating_sub(self.allowance(job, &job.settings))),
             ..UpdatePlan::default()
         };
         let mut trial = job.clone();

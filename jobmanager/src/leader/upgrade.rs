@@ -40,6 +40,8 @@ impl Leader {
                  stop the job, and use start --sql"
             )));
         }
+        let within_quota = self.check_quota(job, &replacement.program.settings, shape.slots.len() as u32);
+        within_quota.map_err(|error| error.at("the job is unchanged"))?;
         let wanted = shape.slots.get(job.shape.slots.len()..).unwrap_or_default();
         let added = self.place_for(wanted, job, needs).map_err(|error| error.at("the job is unchanged"))?;
         Ok(Change::Upgrade { replacement: Box::new(replacement), added })

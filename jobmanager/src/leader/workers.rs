@@ -7,7 +7,7 @@ use thalweg_common::settings::keys;
 use thalweg_common::{Epoch, Error, JobId, Result, Settings, TaskManagerId};
 use thalweg_plan::custom::FunctionSignature;
 use thalweg_proto::order::Kind;
-use thalweg_proto::{Order, Register, Release, Report, TaskReport, downward};
+use thalweg_proto::{JobLogEntry, Order, Register, Release, Report, TaskReport, downward};
 
 use super::ledger::Room;
 use super::{Action, Leader, commits, orders};
@@ -45,6 +45,7 @@ pub struct Worker {
     /// The names of the users' code that it can run.
     pub offers: BTreeSet<String>,
     pub functions_json: Vec<String>,
+    pub version: String,
     /// It was ordered to drain.
     pub draining: bool,
     /// It wants to stop.
@@ -61,7 +62,8 @@ impl Worker {
 impl Leader {
     /// Compares what a TaskManager runs with what it should, and adopts what agrees.
     pub fn on_register(&mut self, state: &ClusterState, session: SessionId, register: Register, now_ms: i64) {
-        let Register { id, address, slots, report, cpu_micros, memory_bytes, offers, functions_json } = register;
+        let Register { id, address, slots, report, cpu_micros, memory_bytes, offers, functions_json, version } =
+            register;
         let (id, report) = (TaskManagerId(id), report.unwrap_or_default());
         if let Some(earlier) = self.workers.get(&id) {
             self.lose(state, earlier.session, "connected anew", now_ms);
@@ -75,6 +77,7 @@ impl Leader {
             capacity,
             offers: offers.into_iter().collect(),
             functions_json,
+            version,
             draining: *draining,
             leaving: *leaving,
             heard_at_ms: now_ms,
@@ -142,6 +145,11 @@ impl Leader {
         worker.heard_at_ms = now_ms;
         if std::mem::replace(&mut worker.leaving, report.leaving) != report.leaving {
             self.update_offer(&id);
+        }
+        for JobLogEntry { job, entry } in report.log {
+            if let Some((job, entry)) = state.jobs.get(&JobId(job)).zip(entry) {
+                self.coordinate(job, now_ms, |coordinator, _| coordinator.log(entry));
+            }
         }
         for staged in report.staged {
             if let Some(job) = state.jobs.get(&JobId(staged.job.clone())) {

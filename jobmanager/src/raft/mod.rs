@@ -20,7 +20,7 @@ use std::time::Duration;
 use openraft::{BasicNode, ServerState, SnapshotPolicy};
 use parking_lot::Mutex;
 use thalweg_common::{Error, Result};
-use thalweg_proto::LeaderNews;
+use thalweg_proto::{Dialer, LeaderNews};
 use tokio::sync::{SetOnce, mpsc, watch};
 use tonic::Status;
 
@@ -31,7 +31,7 @@ use self::network::Peers;
 pub use self::network::RaftService;
 use self::state_machine::StateMachine;
 use self::store::Store;
-pub use self::store::open_store;
+pub use self::store::{check_format, open_store};
 use crate::core::{ClusterState, Command, Effect};
 
 /// What the state machine made of a command.
@@ -91,13 +91,19 @@ impl Seat {
 
 impl Member {
     /// Opens the log. An old one knows its group. A new one founds a group with `peers`, unless it `joins` one.
-    pub async fn start(store: Arc<dyn Store>, address: &str, peers: &[String], joins: bool) -> Result<Self> {
+    pub async fn start(
+        store: Arc<dyn Store>,
+        address: &str,
+        peers: &[String],
+        joins: bool,
+        dialer: Dialer,
+    ) -> Result<Self> {
         let state_machine = StateMachine::open(store.clone())?;
         let member = Self {
             address: address.to_owned(),
             founders: founding::founders(address, peers)?,
             store,
-            peers: Peers::new(state_machine.clone()),
+            peers: Peers::new(state_machine.clone(), dialer),
             state_machine,
             seat: SetOnce::new(),
             heard: Mutex::default(),
@@ -228,8 +234,18 @@ impl Member {
         id == seat.id || self.peers.has_followed_within(id, QUORUM_TIMEOUT)
     }
 
-    pub fn is_running(&self) -> bool {
-        self.seat.get().is_none_or(|seat| seat.raft.metrics().borrow().running_state.is_ok())
+    /// Whether Raft's own task answers. If that hangs, so does this.
+    pub async fn is_running(&self) -> bool {
+        match self.seat.get() {
+            Some(seat) => seat.members_now().await.is_ok(),
+            None => true,
+        }
+    }
+
+    /// Its term, the last index in its log, and the last that it has applied.
+    pub fn progress(&self) -> Option<[u64; 3]> {
+        let now = self.seat.get()?.raft.metrics().borrow().clone();
+        Some([now.current_term, now.last_log_index.unwrap_or(0), now.last_applied.map_or(0, |id| id.index)])
     }
 
     pub fn address(&self) -> &str {

@@ -15,8 +15,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use thalweg_proto::raft_client::RaftClient;
-use thalweg_proto::{RaftMessage, to_status};
-use tonic::transport::Channel;
+use thalweg_proto::{Channel, Dialer, RaftMessage, to_status};
 use tonic::{Request, Response, Status};
 
 use super::election::Standing;
@@ -42,13 +41,14 @@ fn unpack<T: DeserializeOwned>(message: &RaftMessage) -> Result<T, Status> {
 #[derive(Clone)]
 pub struct Peers {
     state_machine: StateMachine,
+    dialer: Dialer,
     clients: Arc<Mutex<HashMap<String, RaftClient<Channel>>>>,
     followed: Arc<Mutex<HashMap<MemberId, Instant>>>,
 }
 
 impl Peers {
-    pub fn new(state_machine: StateMachine) -> Self {
-        Self { state_machine, clients: Arc::default(), followed: Arc::default() }
+    pub fn new(state_machine: StateMachine, dialer: Dialer) -> Self {
+        Self { state_machine, dialer, clients: Arc::default(), followed: Arc::default() }
     }
 
     pub fn cluster(&self) -> Option<String> {
@@ -85,7 +85,7 @@ impl Peers {
     fn client(&self, address: &str) -> Result<RaftClient<Channel>, Status> {
         let mut clients = self.clients.lock();
         if !clients.contains_key(address) {
-            let channel = thalweg_proto::endpoint(address).map_err(to_status)?.connect_lazy();
+            let channel = self.dialer.channel(address).map_err(to_status)?;
             clients.insert(address.to_owned(), RaftClient::new(channel));
         }
         Ok(clients[address].clone())

@@ -78,7 +78,8 @@ impl Node {
     fn start(store: Arc<dyn Store>, address: &str, peers: &[String]) -> Self {
         let runtime = Runtime::new().unwrap();
         let (listener, address) = runtime.block_on(thalweg_proto::listen(address)).unwrap();
-        let member = Arc::new(runtime.block_on(Member::start(store, &address, peers, false)).unwrap());
+        let member =
+            Arc::new(runtime.block_on(Member::start(store, &address, peers, false, Default::default())).unwrap());
         let (server, running) = (RaftServer::new(RaftService::new(member.clone())), member.clone());
         let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
         runtime.spawn(thalweg_proto::server().add_service(server).serve_with_incoming(incoming));

@@ -114,7 +114,7 @@ impl TaskManager {
         let ready =
             |(job, &layout): (&JobId, &u64)| StagedReport { job: job.to_string(), layout, ready: true, failure: None };
         let (jobs, staged) = (self.jobs.values().map(report).collect(), self.staged.iter().map(ready).collect());
-        Report { jobs, staged, draining: self.draining, leaving: false }
+        Report { jobs, staged, draining: self.draining, ..Report::default() }
     }
 
     fn attach(&mut self, jobmanagers: &JobManagers, world: &mut World) {

@@ -74,6 +74,11 @@ impl<W: Windowed> Operator for Firing<W> {
         Ok(self.inner.earliest().map(wait_ms).map(Duration::from_millis))
     }
 
+    fn next_window_ms(&self) -> Option<i64> {
+        let end = self.inner.earliest().filter(|end| self.wall_clock.is_none() && *end > self.closing.closed_end());
+        end.map(|end| self.closing.fires_at(end))
+    }
+
     fn tables(&mut self) -> Vec<&mut dyn StateTable> {
         self.inner.tables()
     }

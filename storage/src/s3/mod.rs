@@ -14,7 +14,8 @@ use thalweg_common::Result;
 
 pub(crate) use failure::{explain, is_unreachable};
 pub use location::Location;
-pub use transport::{Pending, spawn};
+
+pub use crate::background::{Pending, spawn};
 
 /// The client of a bucket, as this process's `AWS_*` variables configure it. It makes no request.
 ///

@@ -1,8 +1,5 @@
-//! How requests travel: on a runtime of their own, with timeouts that expose an outage in seconds.
-//!
-//! A pooled connection lives on the runtime that opened it, and clients outlive their callers' runtimes.
+//! How requests travel: with timeouts that expose an outage in seconds.
 
-use std::sync::{LazyLock, mpsc};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -11,30 +8,21 @@ use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService, SpawnedReqwestConnector,
 };
 use object_store::{BackoffConfig, ClientOptions, RetryConfig};
-use thalweg_common::{Error, Result};
-use tokio::runtime::{Builder, Runtime};
-use tokio::task::AbortHandle;
+use thalweg_common::Result;
+
+use crate::background::runtime;
 
 /// How long a server may be silent.
 const SILENCE: Duration = Duration::from_secs(5);
 /// The same for a large upload or the joining of parts, during all of which it is silent.
 const BULK_SILENCE: Duration = Duration::from_secs(60);
 const BULK_BYTES: usize = 1 << 20;
-const MAX_THREADS: usize = 4;
 
 const RETRY: RetryConfig = RetryConfig {
     backoff: BackoffConfig { init_backoff: Duration::from_millis(100), max_backoff: Duration::from_secs(1), base: 3. },
     max_retries: 6,
     retry_timeout: Duration::from_secs(6),
 };
-
-fn runtime() -> Result<&'static Runtime> {
-    static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
-        let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS));
-        Builder::new_multi_thread().worker_threads(threads).thread_name("s3").enable_all().build()
-    });
-    RUNTIME.as_ref().map_err(|cause| Error::io("start the threads for S3", cause))
-}
 
 pub(super) fn configure(builder: AmazonS3Builder) -> Result<AmazonS3Builder> {
     let connector = Connector(SpawnedReqwestConnector::new(runtime()?.handle().clone()));
@@ -64,31 +52,5 @@ impl HttpService for Lanes {
             request.method() == "POST" && request.uri().query().is_some_and(|it| it.contains("uploadId="));
         let is_bulk = joins_parts || request.body().content_length() > BULK_BYTES;
         if is_bulk { &self.bulk } else { &self.prompt }.execute(request).await
-    }
-}
-
-/// Starts requests in the background, for a caller that is not async.
-pub fn spawn<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<Pending<T>> {
-    let (sender, outcome) = mpsc::channel();
-    let task = runtime()?.spawn(async move { drop(sender.send(work.await)) });
-    Ok(Pending { outcome, task: task.abort_handle() })
-}
-
-/// Work that [`spawn`] started. Dropping it cancels the work.
-pub struct Pending<T> {
-    outcome: mpsc::Receiver<Result<T>>,
-    task: AbortHandle,
-}
-
-impl<T> Pending<T> {
-    /// Blocks this thread until the work is done.
-    pub fn wait(self) -> Result<T> {
-        self.outcome.recv().map_err(|_| Error::internal("a request to S3 panicked"))?
-    }
-}
-
-impl<T> Drop for Pending<T> {
-    fn drop(&mut self) {
-        self.task.abort();
     }
 }

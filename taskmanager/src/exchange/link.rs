@@ -7,13 +7,13 @@ use futures::future::{self, BoxFuture, FutureExt};
 use thalweg_common::{Error, NodeId, Result};
 use thalweg_plan::{OperatorKind, Slot};
 use thalweg_proto::exchange_client::ExchangeClient;
-use thalweg_proto::{Frame, Open, frame};
+use thalweg_proto::{Channel, Frame, Open, frame};
 use tokio::sync::{mpsc, oneshot};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Status;
-use tonic::transport::Channel;
 
 use super::credit::Credit;
+use super::mailbox::Awaited;
 use super::{Mailbox, Message, Sender, wire};
 use crate::attempt::TaskId;
 use crate::task::TaskContext;
@@ -95,7 +95,8 @@ impl Link {
         if self.never_waits {
             self.credit.overdraw(cost_bytes)?;
         } else {
-            self.sender.count_as_waiting(|| self.credit.take(cost_bytes, || self.sender.check_cancelled()))?;
+            let take = || self.credit.take(cost_bytes, || self.sender.check_cancelled());
+            self.sender.count_as_waiting(Awaited::Credit, take)?;
         }
         match &self.route {
             Route::Local(mailbox) => {

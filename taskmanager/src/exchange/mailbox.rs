@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
@@ -57,8 +57,20 @@ pub struct Mailbox {
     cancelled: Arc<AtomicBool>,
     /// The same news, for futures.
     cancellation: CancellationToken,
-    /// How long the task has waited, here and for credit. The rest of its time it was busy.
-    waited_us: AtomicU64,
+    waits: Mutex<Waits>,
+}
+
+/// What a task waits for. The rest of its time it is busy.
+#[derive(Clone, Copy)]
+pub enum Awaited {
+    Input,
+    Credit,
+}
+
+#[derive(Default)]
+struct Waits {
+    past: [Duration; 2],
+    present: Option<(Awaited, Instant)>,
 }
 
 #[derive(Default)]
@@ -155,7 +167,7 @@ impl Mailbox {
     pub fn wait(&self, timeout: Duration) {
         let mut queues = self.queues.lock();
         if !queues.has_news {
-            self.count_as_waiting(|| self.arrived.wait_for(&mut queues, timeout));
+            self.count_as_waiting(Awaited::Input, || self.arrived.wait_for(&mut queues, timeout));
         }
         queues.has_news = false;
     }
@@ -176,18 +188,25 @@ impl Mailbox {
 
     /// Runs a future on the task's thread, unless the task is cancelled first.
     pub fn block_on<T>(&self, io: &Handle, future: impl Future<Output = T>) -> Result<T> {
-        self.count_as_waiting(|| io.block_on(self.cancellation.run_until_cancelled(future))).ok_or_else(cancelled)
+        let run = || io.block_on(self.cancellation.run_until_cancelled(future));
+        self.count_as_waiting(Awaited::Input, run).ok_or_else(cancelled)
     }
 
-    pub fn count_as_waiting<T>(&self, wait: impl FnOnce() -> T) -> T {
+    pub fn count_as_waiting<T>(&self, awaited: Awaited, wait: impl FnOnce() -> T) -> T {
         let began = Instant::now();
+        self.waits.lock().present = Some((awaited, began));
         let outcome = wait();
-        self.waited_us.fetch_add(began.elapsed().as_micros() as u64, Ordering::Relaxed);
+        let mut waits = self.waits.lock();
+        waits.present = None;
+        waits.past[awaited as usize] += began.elapsed();
         outcome
     }
 
-    pub fn waited_us(&self) -> u64 {
-        self.waited_us.load(Ordering::Relaxed)
+    /// The time waited for input and for credit. A wait that lasts counts too, or a blocked task would seem busy.
+    pub fn waited_us(&self) -> [u64; 2] {
+        let Waits { mut past, present } = *self.waits.lock();
+        present.into_iter().for_each(|(awaited, since)| past[awaited as usize] += since.elapsed());
+        past.map(|time| time.as_micros() as u64)
     }
 }
 

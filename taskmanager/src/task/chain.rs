@@ -109,6 +109,14 @@ impl Chain {
         }
     }
 
+    /// See [`Operator::next_window_ms`].
+    pub fn next_window_ms(&self) -> Option<i64> {
+        match &self.first[..] {
+            [Target::Stage(stage)] => stage.operator.next_window_ms(),
+            _ => None,
+        }
+    }
+
     /// Its sinks, in the same order in every subtask.
     pub fn committers(&mut self) -> impl Iterator<Item = &mut Committer> {
         self.dead_letters.iter_mut().map(|dead_letters| &mut dead_letters.sink).chain(&mut self.ends.sinks)

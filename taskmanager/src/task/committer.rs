@@ -21,6 +21,9 @@ pub struct Committer {
     pending: BTreeMap<CheckpointId, Vec<Committable>>,
     /// Output that was open at one barrier is partly covered before it is prepared at another.
     has_kept_state: bool,
+    /// How many rows are in what is pending, and how many in what is still open.
+    pending_rows: BTreeMap<CheckpointId, u64>,
+    open_rows: u64,
 }
 
 /// What a retiring sink leaves to its heir.
@@ -34,7 +37,8 @@ pub struct Bequest {
 
 impl Committer {
     pub fn new(operator: StateId, sink: Box<dyn Sink>, counters: Arc<OperatorCounters>) -> Self {
-        Self { operator, sink, counters, pending: BTreeMap::new(), has_kept_state: false }
+        let (pending, pending_rows) = Default::default();
+        Self { operator, sink, counters, pending, has_kept_state: false, pending_rows, open_rows: 0 }
     }
 
     /// Repeats the commits of the restored checkpoint, then clears away what no checkpoint covers.
@@ -49,7 +53,13 @@ impl Committer {
     pub fn write(&mut self, batch: &ChangeBatch) -> Result<()> {
         self.sink.write(batch)?;
         self.counters.add_rows(batch.rows);
+        self.open_rows += batch.rows as u64;
+        self.count_uncommitted();
         Ok(())
+    }
+
+    fn count_uncommitted(&self) {
+        self.counters.set_uncommitted_rows(self.open_rows + self.pending_rows.values().sum::<u64>());
     }
 
     pub fn tick(&mut self) -> Result<Option<Duration>> {
@@ -64,6 +74,12 @@ impl Committer {
     pub fn prepare(&mut self, barrier: SinkBarrier) -> Result<Prepared> {
         self.pending.values().try_for_each(|committables| self.sink.check_pending(committables))?;
         let Prepared { committables, state } = self.sink.prepare_at(barrier)?;
+        match (committables.is_empty(), state.is_empty()) {
+            (false, _) => *self.pending_rows.entry(barrier.id).or_default() += std::mem::take(&mut self.open_rows),
+            (true, true) => self.open_rows = 0,
+            (true, false) => {}
+        }
+        self.count_uncommitted();
         self.add_pending(barrier.id, committables);
         self.has_kept_state |= !state.is_empty();
         Ok(Prepared { committables: self.pending.values().flatten().cloned().collect(), state })
@@ -98,6 +114,8 @@ impl Committer {
             self.sink.commit(covered.get())?;
             covered.remove();
         }
+        self.pending_rows.retain(|barrier, _| *barrier > completed);
+        self.count_uncommitted();
         Ok(())
     }
 

@@ -303,7 +303,8 @@ impl Task {
         if self.measured_at.elapsed() >= MEASURE_INTERVAL {
             self.measured_at = Instant::now();
             let backlog_rows = if let Input::Source(source) = &self.input { source.backlog_rows() } else { 0 };
-            self.context.status.measure(backlog_rows, self.state.stats());
+            let (watermark_ms, next_window_ms) = (self.watermark().time_ms, self.chain.next_window_ms());
+            self.context.status.measure(backlog_rows, self.state.stats(), watermark_ms, next_window_ms);
             if let Input::Source(source) = &self.input
                 && self.measured_at >= self.describe_at
             {

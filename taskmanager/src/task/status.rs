@@ -16,6 +16,8 @@ use crate::exchange::Notice;
 
 const SAMPLED_BAD_ROWS: usize = 5;
 const SAMPLE_CHARS: usize = 500;
+/// The start and the end of time, and what a delay or a loop makes of them, are outside this.
+const REAL_TIMES_MS: std::ops::Range<i64> = i64::MIN / 2..i64::MAX / 2;
 
 #[derive(Default)]
 pub struct OperatorCounters {
@@ -25,11 +27,17 @@ pub struct OperatorCounters {
     acknowledgements: AtomicU64,
     notices: AtomicU64,
     unmatched_retractions: AtomicU64,
+    /// Those of a sink's `rows` that wait for a checkpoint.
+    uncommitted_rows: AtomicU64,
 }
 
 impl OperatorCounters {
     pub fn add_rows(&self, rows: usize) {
         self.rows.fetch_add(rows as u64, Relaxed);
+    }
+
+    pub fn set_uncommitted_rows(&self, rows: u64) {
+        self.uncommitted_rows.store(rows, Relaxed);
     }
 
     pub fn add_bad_rows(&self, rows: u64) {
@@ -96,9 +104,10 @@ impl TaskStatus {
     }
 
     /// Notes figures that can wait for the next report.
-    pub fn measure(&self, backlog_rows: u64, state: StateStats) {
+    pub fn measure(&self, backlog_rows: u64, state: StateStats, watermark_ms: i64, next_window_ms: Option<i64>) {
         let mut report = self.report.lock();
-        report.backlog_rows = backlog_rows;
+        (report.backlog_rows, report.next_window_ms) = (backlog_rows, next_window_ms);
+        report.watermark_ms = Some(watermark_ms).filter(|time_ms| REAL_TIMES_MS.contains(time_ms));
         report.state = Some(StateSize {
             memory_bytes: state.hot_bytes,
             stored_bytes: state.stored_bytes,
@@ -129,7 +138,9 @@ impl TaskStatus {
     pub fn report(&self) -> TaskReport {
         // Counters are read last, so a report that says "drained" has the final counts.
         let report = self.report.lock().clone();
-        let counters = self.counters.lock().iter().map(|(operator, counters)| (operator.0, counters.read())).collect();
-        TaskReport { counters, ..report }
+        let all = self.counters.lock();
+        let counters = all.iter().map(|(operator, counters)| (operator.0, counters.read())).collect();
+        let uncommitted = all.iter().map(|(operator, counters)| (operator.0, counters.uncommitted_rows.load(Relaxed)));
+        TaskReport { counters, uncommitted_rows: uncommitted.filter(|(_, rows)| *rows > 0).collect(), ..report }
     }
 }

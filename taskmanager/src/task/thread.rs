@@ -14,6 +14,7 @@ use super::status::TaskStatus;
 use super::{Start, Task, TaskContext};
 use crate::attempt::{Attempt, TaskId};
 use crate::exchange::Mailbox;
+use crate::job_log;
 
 /// Expressions are evaluated by recursion.
 const STACK_BYTES: usize = 16 << 20;
@@ -38,8 +39,9 @@ impl TaskHandle {
     }
 
     pub fn report(&self) -> TaskReport {
-        let (age_us, waited_us) = (self.started.elapsed().as_micros() as u64, self.mailbox.waited_us());
-        TaskReport { age_us, waited_us, ..self.status.report() }
+        let ([idle_us, backpressured_us], age_us) =
+            (self.mailbox.waited_us(), self.started.elapsed().as_micros() as u64);
+        TaskReport { age_us, waited_us: idle_us + backpressured_us, backpressured_us, ..self.status.report() }
     }
 
     pub fn join(self) {
@@ -49,13 +51,15 @@ impl TaskHandle {
 }
 
 fn live(context: &TaskContext, layout: Arc<Layout>, start: Start) {
+    let _span = tracing::warn_span!("task", job = context.attempt.name).entered();
+    job_log::attribute_thread_to(&context.attempt);
     let Some(mut task) = guarded(context, || Task::build(context.clone(), layout, start.first_slot())) else { return };
     if guarded(context, || task.run(start)).is_some() {
         return;
     }
     let farewell = context.mailbox.wait_for_cancel();
     if let Err(error) = caught(context, || task.wind_up(farewell)) {
-        tracing::warn!(job = %context.attempt.job, %error, "a task that ended could not settle its output");
+        tracing::warn!(%error, "a task that ended could not settle its output");
     }
 }
 
@@ -72,7 +76,7 @@ fn caught<T>(context: &TaskContext, body: impl FnOnce() -> Result<T>) -> Result<
 fn guarded<T>(context: &TaskContext, body: impl FnOnce() -> Result<T>) -> Option<T> {
     let outcome = caught(context, body);
     if let (Err(error), Ok(())) = (&outcome, context.mailbox.check_cancelled()) {
-        tracing::warn!(job = %context.attempt.job, chain = %context.id.chain, slot = %context.id.slot, %error, "task failed");
+        tracing::warn!(chain = %context.id.chain, slot = %context.id.slot, %error, "task failed");
         context.status.fail(error.clone());
     }
     outcome.ok()

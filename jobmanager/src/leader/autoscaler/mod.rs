@@ -4,6 +4,7 @@ mod policy;
 
 use std::collections::BTreeMap;
 
+use thalweg_common::key_group::MAX_KEY_GROUPS;
 use thalweg_common::settings::keys;
 use thalweg_common::{NodeId, Settings};
 
@@ -71,7 +72,8 @@ impl Leader {
         if !settings.get(&keys::AUTOSCALER) {
             return None;
         }
-        let possible = job.shape.slots.len() as u32 + self.ledger.free_slots();
+        let free = if self.capacity.is_elastic { MAX_KEY_GROUPS } else { self.ledger.free_slots() };
+        let possible = self.allowance(job, settings).min(job.shape.slots.len() as u32 + free);
         let coordinator = self.coordinators.get_mut(&job.id)?;
         let [stabilization_ms, window_ms] =
             [&keys::AUTOSCALER_STABILIZATION, &keys::AUTOSCALER_WINDOW].map(|key| settings.get(key).as_millis() as i64);
@@ -104,6 +106,8 @@ impl Leader {
             Ok(change) => return Some(change),
             Err(refusal) => refusal,
         };
+        // On an elastic cluster the slots are there for its next decision.
+        self.wish(&job.id, parallelism, now_ms + 2 * window_ms);
         self.coordinators.get_mut(&job.id)?.autoscaler.last_decision = Some(format!("{reason}; refused: {refusal}"));
         None
     }
