@@ -145,6 +145,7 @@ impl Submitter {
             request_id: new_request_id(),
             from_snapshot: None,
             allow_partial: false,
+            preview: false,
             client_time_zone: Some(self.zone.clone()),
         }
     }

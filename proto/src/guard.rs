@@ -62,6 +62,17 @@ impl Guard {
         scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
     }
 
+    /// What a browser keeps in place of a token. It is good until `until_s`, at any daemon that has the token.
+    pub fn open_session(&self, token: &str, until_s: i64) -> Option<String> {
+        self.tokens.as_ref()?.open_session(token, until_s)
+    }
+
+    /// Like [`Guard::admit`], for such a session.
+    pub fn admit_session(&self, session: &str, now_s: i64, needed: Role) -> Result<Role, Denial> {
+        let role = self.tokens.as_ref().and_then(|tokens| tokens.role_of_session(session, now_s));
+        at_least(role.ok_or(Denial::Unknown("the session has ended; sign in again"))?, needed)
+    }
+
     /// The caller's role, if that is at least the one `needed`.
     pub fn admit(&self, peer: Peer, token: Option<&str>, needed: Role) -> Result<Role, Denial> {
         let role = match (&self.tokens, token) {
@@ -75,11 +86,15 @@ impl Guard {
                 Some(role) => role,
             },
         };
-        match role {
-            _ if role >= needed => Ok(role),
-            Role::ReadOnly => Err(Denial::Forbidden("the token is read-only")),
-            _ => Err(Denial::Forbidden("only a daemon with the cluster's certificate may call this")),
-        }
+        at_least(role, needed)
+    }
+}
+
+fn at_least(role: Role, needed: Role) -> Result<Role, Denial> {
+    match role {
+        _ if role >= needed => Ok(role),
+        Role::ReadOnly => Err(Denial::Forbidden("the token is read-only")),
+        _ => Err(Denial::Forbidden("only a daemon with the cluster's certificate may call this")),
     }
 }
 
@@ -92,7 +107,7 @@ pub(crate) fn role_for(path: &str) -> Option<Role> {
         (
             "thalweg.v1.Cluster",
             "GetStatus" | "List" | "Watch" | "Logs" | "Why" | "Check" | "History" | "GetSavepoint" | "ListSnapshots"
-            | "Describe" | "FollowLeader",
+            | "GetSeries" | "GetProgram" | "Describe" | "FollowLeader",
         ) => Role::ReadOnly,
         ("thalweg.v1.Cluster", _) | ("thalweg.v1.Exchange", "Collect") => Role::Admin,
         _ => Role::Daemon,

@@ -50,3 +50,10 @@ impl DeploymentState {
         matches!(self, Self::Stopped | Self::Finished | Self::Canceled | Self::Failed)
     }
 }
+
+impl Deployment {
+    /// What all its sources read.
+    pub fn rows_per_second(&self) -> f64 {
+        self.operators.iter().filter(|it| it.inputs.is_empty()).fold(0.0, |sum, source| sum + source.rows_per_second)
+    }
+}

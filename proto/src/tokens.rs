@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use sha2::{Digest, Sha256};
 use thalweg_common::{Error, Result, text_file};
 
@@ -38,6 +38,19 @@ impl Tokens {
     }
 
     pub fn role_of(&self, token: &str) -> Option<Role> {
+        self.current().roles.get(&hash(token)).copied()
+    }
+
+    pub fn open_session(&self, token: &str, until_s: i64) -> Option<String> {
+        self.role_of(token).map(|_| session(&hash(token), until_s))
+    }
+
+    pub fn role_of_session(&self, given: &str, now_s: i64) -> Option<Role> {
+        let until_s = given.split_once('.')?.0.parse().ok().filter(|until_s| now_s < *until_s)?;
+        self.current().roles.iter().find(|(key, _)| hash(&session(key, until_s)) == hash(given)).map(|(_, role)| *role)
+    }
+
+    fn current(&self) -> MutexGuard<'_, Known> {
         let mut known = self.known.lock();
         if known.read_at.elapsed() >= REREAD_INTERVAL {
             known.read_at = Instant::now();
@@ -47,8 +60,14 @@ impl Tokens {
             }
             known.failure = failure;
         }
-        known.roles.get(&hash(token)).copied()
+        known
     }
+}
+
+/// Both parts have a fixed length, so a plain hash signs them.
+fn session(key: &[u8; 32], until_s: i64) -> String {
+    let signature = Sha256::new().chain_update(key).chain_update(until_s.to_be_bytes()).finalize();
+    signature.iter().fold(format!("{until_s}."), |text, byte| format!("{text}{byte:02x}"))
 }
 
 fn hash(token: &str) -> [u8; 32] {
@@ -109,6 +128,14 @@ mod tests {
         assert_eq!(admin.as_deref(), Some(TOKEN));
         let roles = [TOKEN, &format!("{TOKEN}r"), "admin", ""].map(|token| tokens.role_of(token));
         assert_eq!(roles, [Some(Role::Admin), Some(Role::ReadOnly), None, None]);
+
+        let session = tokens.open_session(TOKEN, 100).unwrap();
+        let asked = [(&*session, 99), (&session, 100), (&session.replace("100.", "200."), 99), (TOKEN, 0)];
+        assert_eq!(
+            asked.map(|(session, now_s)| tokens.role_of_session(session, now_s)),
+            [Some(Role::Admin), None, None, None]
+        );
+        assert_eq!(tokens.role_of(&session), None);
     }
 
     #[test]

@@ -20,6 +20,7 @@ mod limits;
 mod logical;
 mod lower;
 mod script;
+mod secrets;
 mod session;
 mod steps;
 mod syntax;
@@ -27,14 +28,15 @@ mod syntax;
 use std::path::PathBuf;
 
 use thalweg_common::{Error, Result, Settings};
-use thalweg_plan::JobPlan;
 use thalweg_plan::custom::FunctionSignature;
+use thalweg_plan::{JobPlan, OperatorKind};
 
 use self::dataflow::PlanFile;
 use self::script::{Effects, Purpose};
 
 pub use diagnostic::text_without_secrets;
 pub use explain::{Explanation, explain};
+pub use secrets::{script_with_secrets_of, script_without_secrets};
 pub use session::{Entered, Prepared, ResultMode, Session, ShellSettings};
 pub use syntax::{Split, split};
 
@@ -96,6 +98,21 @@ pub fn compile(script: &str, options: &CompileOptions) -> Result<CompiledScript>
         return file.and_then(|file| file.compile(options)).map_err(|error| error.at(&options.file_name));
     }
     let (Effects { jobs, answers, .. }, warnings) = run(script, options, Purpose::Script)?;
+    Ok(CompiledScript { jobs, answers, warnings })
+}
+
+/// Compiles a script so that it changes nothing outside: an `INSERT`, or the first of a set, sends its rows to the
+/// client, and sources commit no offsets and write no dead letters.
+pub fn compile_preview(script: &str, options: &CompileOptions) -> Result<CompiledScript> {
+    let (Effects { mut jobs, answers, .. }, warnings) = run(script, options, Purpose::Preview)?;
+    for node in jobs.iter_mut().flat_map(|job| &mut job.plan.nodes) {
+        if let OperatorKind::Source(source) = &mut node.kind {
+            source.dead_letters = None;
+            if source.table.options.get("connector").is_some_and(|name| name.to_lowercase().ends_with("kafka")) {
+                source.table.options.insert("properties.commit.offsets.on.checkpoint".into(), "false".into());
+            }
+        }
+    }
     Ok(CompiledScript { jobs, answers, warnings })
 }
 

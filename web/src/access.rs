@@ -2,16 +2,20 @@
 
 use std::net::IpAddr;
 
+use axum::Extension;
 use axum::extract::{ConnectInfo, Request, State};
 use axum::http::header::{self, HeaderName};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use thalweg_common::Clock;
 use thalweg_proto::{Guard, Peer, Role, Security};
-use tonic::Status;
+use tonic::{Code, Status};
 
 use crate::Front;
+use crate::console::session::{self, SIGN_IN};
+use crate::console::{Trouble, Viewer};
 use crate::rest::Failure;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -26,18 +30,24 @@ const HEADERS: [(HeaderName, &str); 4] = [
 #[derive(Clone)]
 pub struct Door {
     pub guard: Guard,
+    pub uses_tls: bool,
     hosts: Vec<String>,
 }
 
 impl Door {
     pub fn new(security: &Security, front: Option<&Front>) -> Self {
-        Self { guard: security.guard.clone(), hosts: front.map(|front| front.hosts.clone()).unwrap_or_default() }
+        Self {
+            guard: security.guard.clone(),
+            uses_tls: security.dialer.uses_tls(),
+            hosts: front.map(|front| front.hosts.clone()).unwrap_or_default(),
+        }
     }
 
-    fn admit(&self, peer: Peer, request: &Request) -> Result<(), Status> {
+    /// The caller's role, where one is needed.
+    fn admit(&self, peer: Peer, request: &Request) -> Result<Option<Role>, Status> {
         let (path, headers) = (request.uri().path(), request.headers());
         if matches!(path, "/health" | "/healthz" | "/ready" | "/readyz") {
-            return Ok(());
+            return Ok(None);
         }
         let (token, is_reading) = (Guard::bearer(headers), request.method().is_safe());
         // A page of another site has no token to show, and scrapers use any name.
@@ -47,8 +57,17 @@ impl Door {
         if !is_reading && is_from_another_site(headers) {
             return Err(Status::permission_denied("a page of another site may change nothing here"));
         }
-        self.guard.admit(peer, token, if is_reading { Role::ReadOnly } else { Role::Admin })?;
-        Ok(())
+        if matches!(path, SIGN_IN | "/sign-out") || path.starts_with("/assets/") {
+            return Ok(None);
+        }
+        let needed = if is_reading { Role::ReadOnly } else { Role::Admin };
+        let admitted = self.guard.admit(peer, token, needed).or_else(|denial| match session::of(headers) {
+            Some(session) if token.is_none() => {
+                self.guard.admit_session(session, Clock::system().now_ms() / 1000, needed)
+            }
+            _ => Err(denial),
+        });
+        Ok(Some(admitted?))
     }
 
     /// Another site's name can be made to lead here, and its pages would then count as this server's own.
@@ -77,17 +96,30 @@ fn is_from_another_site(headers: &HeaderMap) -> bool {
 pub async fn guard(
     State(door): State<Door>,
     ConnectInfo(peer): ConnectInfo<Peer>,
-    request: Request,
+    mut request: Request,
     next: Next,
 ) -> Response {
     let mut response = match door.admit(peer, &request) {
-        Ok(()) => next.run(request).await,
-        Err(refusal) => Failure(refusal).into_response(),
+        Ok(role) => {
+            let is_signed_in = door.guard.takes_tokens() && session::of(request.headers()).is_some();
+            request.extensions_mut().insert(Viewer { can_change: role >= Some(Role::Admin), is_signed_in });
+            next.run(request).await
+        }
+        Err(refusal) if !wants_a_page(request.headers()) => Failure(refusal).into_response(),
+        Err(refusal) if refusal.code() == Code::Unauthenticated && door.guard.takes_tokens() => {
+            session::ask_to_sign_in(&request)
+        }
+        Err(refusal) => Trouble(Viewer::default(), refusal).into_response(),
     };
     response.headers_mut().extend(HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
 }
 
-pub async fn not_found() -> Failure {
-    Failure(Status::not_found("nothing is served at this path"))
+fn wants_a_page(headers: &HeaderMap) -> bool {
+    headers.get(header::ACCEPT).is_some_and(|accepted| accepted.as_bytes().starts_with(b"text/html"))
+}
+
+pub async fn not_found(Extension(viewer): Extension<Viewer>, headers: HeaderMap) -> Response {
+    let refusal = Status::not_found("nothing is served at this path");
+    if wants_a_page(&headers) { Trouble(viewer, refusal).into_response() } else { Failure(refusal).into_response() }
 }

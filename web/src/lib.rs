@@ -3,6 +3,7 @@
 //! Those two are clients of the public gRPC API. So any JobManager serves them, and they can do nothing that it cannot.
 
 mod access;
+mod console;
 mod front;
 mod metrics;
 mod rest;
@@ -54,7 +55,7 @@ pub async fn serve(listener: TcpListener, security: Security, vitals: Arc<dyn Vi
         .route("/metrics", get(metrics))
         .with_state(vitals);
     if let Some(front) = front {
-        routes = routes.merge(rest::routes().with_state(front));
+        routes = routes.merge(rest::routes().merge(console::routes(door.clone())).with_state(front));
     }
     let routes = routes.fallback(access::not_found).layer(middleware::from_fn_with_state(door, access::guard));
     let service = routes.into_make_service_with_connect_info::<Peer>();

@@ -5,6 +5,7 @@ mod changelog;
 mod check;
 mod cluster;
 mod diagnose;
+mod draft;
 mod explain;
 mod local;
 mod program;
@@ -98,6 +99,13 @@ enum Command {
     Upgrade(upgrade::UpgradeFlags),
     /// Return a running job to its settings or its SQL before the last update or upgrade
     Rollback(update::RollbackFlags),
+    /// Print a deployment's SQL, with stars in place of secrets; an edit may keep them
+    Script {
+        /// The deployment
+        name: String,
+    },
+    /// Show or add to the changes that are saved for the console's Dynamic update, Upgrade and Start
+    Draft(draft::DraftFlags),
     /// Show a deployment's changes of settings, with the pause of each
     History {
         /// The deployment
@@ -195,6 +203,8 @@ async fn dispatch(command: Command, cluster: ClientFlags, store: OpenStore) -> R
         Command::Check(flags) => check::check(flags, client(), format).await,
         Command::Upgrade(flags) => upgrade::upgrade(flags, client().await?, format).await,
         Command::Rollback(flags) => update::rollback(flags, client().await?, format).await,
+        Command::Script { name } => draft::script(&name, client().await?, format).await,
+        Command::Draft(flags) => draft::draft(flags, client().await?, format).await,
         Command::History { name } => update::history(name, client().await?, format).await,
         Command::Savepoint(flags) => snapshots::savepoint(flags, false, client().await?, format).await,
         Command::Stop(flags) => snapshots::savepoint(flags, true, client().await?, format).await,

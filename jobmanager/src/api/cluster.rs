@@ -7,14 +7,15 @@ use thalweg_proto::cluster_server::Cluster;
 use thalweg_proto::{
     BackupBytes, BackupRequest, ChangeMembersRequest, CheckRequest, ClusterDescription, Compatibility, Deployment,
     DeploymentName, DescribeRequest, DrainReply, DrainRequest, Explanation, FollowLeaderRequest, HistoryReply,
-    LeaderNews, ListReply, ListRequest, LocateResultsRequest, LogsReply, RestoreReply, ResultBatch, ResultsLocation,
-    ResultsRequest, SavepointProgress, SavepointQuery, SavepointReply, SavepointRequest, SnapshotList, StartRequest,
-    SubmitReply, SubmitRequest, UpdateReply, UpdateRequest, UpgradeReply, UpgradeRequest, WatchRequest, to_status,
+    LeaderNews, ListReply, ListRequest, LocateResultsRequest, LogsReply, Plan, Program, RestoreReply, ResultBatch,
+    ResultsLocation, ResultsRequest, SaveDraftRequest, SavepointProgress, SavepointQuery, SavepointReply,
+    SavepointRequest, Series, SnapshotList, StartRequest, SubmitReply, SubmitRequest, UpdateReply, UpdateRequest,
+    UpgradeReply, UpgradeRequest, WatchRequest, to_status,
 };
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{backup, check, drain, members, results, savepoint, start, submit, update, upgrade, watch};
+use super::{backup, check, draft, drain, members, results, savepoint, start, submit, update, upgrade, watch};
 use crate::core::{Change, Job, Outcome};
 use crate::driver::{LeaderHandle, Leadership, View};
 
@@ -68,6 +69,11 @@ impl Cluster for ClusterService {
         submit::submit(&leader, &self.job_defaults, request.into_inner()).await.map(Response::new)
     }
 
+    async fn explain(&self, request: Request<SubmitRequest>) -> Reply<Plan> {
+        let leader = self.leadership.handle().await?;
+        submit::explain(&leader, &self.job_defaults, request.into_inner()).await.map(Response::new)
+    }
+
     async fn get_status(&self, request: Request<DeploymentName>) -> Reply<Deployment> {
         let name = request.into_inner().name;
         let describe = move |view: View| Ok(view.leader.describe_job(view.state.job_named(&name)?));
@@ -99,6 +105,21 @@ impl Cluster for ClusterService {
             Ok(Explanation { reasons: leader.explain(state.job_named(&name)?, now_ms) })
         };
         self.leadership.handle().await?.ask(explain).await.map(Response::new)
+    }
+
+    async fn get_series(&self, request: Request<DeploymentName>) -> Reply<Series> {
+        let name = request.into_inner().name;
+        let read = move |view: View| Ok(Series { samples: view.leader.series(view.state.job_named(&name)?) });
+        self.leadership.handle().await?.ask(read).await.map(Response::new)
+    }
+
+    async fn get_program(&self, request: Request<DeploymentName>) -> Reply<Program> {
+        let job = job_named(&self.leadership.handle().await?, &request.get_ref().name).await?;
+        Ok(Response::new(draft::program(&job)))
+    }
+
+    async fn save_draft(&self, request: Request<SaveDraftRequest>) -> Reply<Program> {
+        draft::save(&self.leadership.handle().await?, &self.job_defaults, request.into_inner()).await.map(Response::new)
     }
 
     async fn update(&self, request: Request<UpdateRequest>) -> Reply<UpdateReply> {

@@ -22,10 +22,14 @@ pub async fn program(
     let Some(Edit { script, file_name, working_dir }) = edit else {
         return Ok(Program {
             script: job.script.clone(),
+            working_dir: job.working_dir.clone(),
             plan: job.plan.clone(),
             settings: job.desired.overlaid(&given),
         });
     };
+    let earlier = [job.draft.script.as_deref().unwrap_or_default(), &job.script];
+    let (script, working_dir) =
+        (thalweg_sql::script_with_secrets_of(&script, &earlier)?, working_dir.or(job.working_dir.clone()));
     let scripts = [job.script.clone(), script.clone()];
     let read = tokio::task::spawn_blocking(move || scripts.map(|script| thalweg_sql::settings_of(&script)));
     let [before, now] = read.await.map_err(Error::internal)?;
@@ -34,11 +38,11 @@ pub async fn program(
         file_name,
         defaults: cluster.defaults.for_jobs().overlaid(&defaults),
         overrides: kept.overlaid(&given),
-        working_dir: working_dir.map(Into::into),
+        working_dir: working_dir.clone().map(Into::into),
         functions: cluster.functions.clone(),
     };
-    let compiled = compile_one(&script, options, None, warnings).await?;
-    Ok(Program { script, plan: Arc::new(compiled.plan), settings: compiled.settings })
+    let compiled = compile_one(thalweg_sql::compile, &script, options, None, warnings).await?;
+    Ok(Program { script, working_dir, plan: Arc::new(compiled.plan), settings: compiled.settings })
 }
 
 /// The job's settings as defaults and overrides for a script that sets `now` where the last set `before`.

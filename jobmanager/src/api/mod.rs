@@ -4,6 +4,7 @@ mod backup;
 mod check;
 mod cluster;
 mod control;
+mod draft;
 mod drain;
 mod edit;
 mod members;

@@ -9,9 +9,9 @@ use thalweg_common::{CheckpointId, Clock, Epoch, Error, JobId, Refusal, Result, 
 use thalweg_compat::Report;
 use thalweg_plan::custom::FunctionSignature;
 use thalweg_plan::{Node, Shape};
-use thalweg_proto::{SubmitReply, SubmitRequest, to_status};
+use thalweg_proto::{Plan, SubmitReply, SubmitRequest, to_status};
 use thalweg_snapshot::{JobState, Location, Snapshot};
-use thalweg_sql::{CompileOptions, CompiledJob};
+use thalweg_sql::{CompileOptions, CompiledJob, CompiledScript};
 use thalweg_storage::Storage;
 use tonic::Status;
 
@@ -48,9 +48,10 @@ pub async fn submit(
     if existing().await?.is_none() {
         let cluster = Environment::of(leader, defaults).await?;
         let job = compile(&request, cluster, &mut reply.warnings).await.map_err(invalid)?;
-        let SubmitRequest { name, request_id, script, from_snapshot, allow_partial, .. } = request.clone();
-        let from_snapshot = from_snapshot.or_else(|| job.settings.get(&keys::RECOVERY_PATH));
-        let program = Program { script, plan: Arc::new(job.plan), settings: job.settings };
+        let SubmitRequest { name, request_id, script, working_dir, from_snapshot, allow_partial, .. } = request.clone();
+        let from_snapshot =
+            from_snapshot.or_else(|| job.settings.get(&keys::RECOVERY_PATH)).filter(|_| !request.preview);
+        let program = Program { script, working_dir, plan: Arc::new(job.plan), settings: job.settings };
         let origin = from_snapshot.map(|url| Origin { url, is_settled: false, allow_partial });
         let report = create(leader, NewJob { name, request_id, program, continues_deployment: false }, origin).await?;
         reply.compatibility = report.map(check::compatibility);
@@ -58,16 +59,20 @@ pub async fn submit(
     Ok(SubmitReply { job_id: existing().await?.unwrap_or_default(), ..reply })
 }
 
+pub async fn explain(leader: &LeaderHandle, defaults: &Settings, request: SubmitRequest) -> Result<Plan, Status> {
+    let (cluster, mut warnings) = (Environment::of(leader, defaults).await?, Vec::new());
+    let job = compile(&request, cluster, &mut warnings).await.map_err(invalid)?;
+    leader.policy.admit(&job.plan, &job.settings).map_err(to_status)?;
+    let columns = job.plan.collector().iter().flat_map(|node| &node.schema.fields).map(|it| it.name.clone()).collect();
+    Ok(Plan { text: thalweg_sql::explain(&job).to_string(), columns, warnings })
+}
+
 /// The status of an error in the request itself.
 pub fn invalid(error: Error) -> Status {
     to_status(error.because(Refusal::Invalid))
 }
 
-pub async fn compile(
-    request: &SubmitRequest,
-    cluster: Environment<'_>,
-    warnings: &mut Vec<String>,
-) -> Result<CompiledJob> {
+async fn compile(request: &SubmitRequest, cluster: Environment<'_>, warnings: &mut Vec<String>) -> Result<CompiledJob> {
     let name = &request.name;
     if name.trim().is_empty() || name.chars().count() > MAX_NAME_CHARS || name.contains(char::is_control) {
         return Err(Error::user(format!("a deployment's name must have 1 to {MAX_NAME_CHARS} printable characters")));
@@ -81,11 +86,13 @@ pub async fn compile(
 
     let (file_name, working_dir) = (request.file_name.clone(), request.working_dir.clone().map(Into::into));
     let options = CompileOptions { file_name, defaults, overrides, working_dir, functions: cluster.functions };
-    compile_one(&request.script, options, request.job_index, warnings).await
+    let compile = if request.preview { thalweg_sql::compile_preview } else { thalweg_sql::compile };
+    compile_one(compile, &request.script, options, request.job_index, warnings).await
 }
 
 /// The job of a script with this index; without one, its only job.
 pub async fn compile_one(
+    compile: fn(&str, &CompileOptions) -> Result<CompiledScript>,
     script: &str,
     mut options: CompileOptions,
     index: Option<u32>,
@@ -95,7 +102,7 @@ pub async fn compile_one(
         "script".clone_into(&mut options.file_name);
     }
     let script = script.to_owned();
-    let compiled = tokio::task::spawn_blocking(move || thalweg_sql::compile(&script, &options));
+    let compiled = tokio::task::spawn_blocking(move || compile(&script, &options));
     let compiled = compiled.await.map_err(Error::internal)??;
     warnings.extend(compiled.warnings);
 
@@ -163,7 +170,8 @@ struct Inheritance {
 }
 
 async fn store_first_snapshot(id: JobId, job: NewJob, inheritance: Option<Inheritance>) -> Result<Submission> {
-    let NewJob { name, request_id, program: Program { script, plan, settings }, continues_deployment } = job;
+    let NewJob { name, request_id, program: Program { script, working_dir, plan, settings }, continues_deployment } =
+        job;
     let shape = Shape::of(&plan, &settings)?;
     let folder = settings.get(&keys::CHECKPOINT_DIR).unwrap_or_default();
     Storage::open(&folder)?;
@@ -197,6 +205,7 @@ async fn store_first_snapshot(id: JobId, job: NewJob, inheritance: Option<Inheri
         name,
         request_id,
         script,
+        working_dir,
         plan,
         settings,
         storage_url,

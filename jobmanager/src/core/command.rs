@@ -7,7 +7,7 @@ use thalweg_common::resources::Resources;
 use thalweg_common::{CheckpointId, Epoch, Error, JobId, NodeId, Result, Settings, SlotId, TaskManagerId};
 use thalweg_snapshot::SplitState;
 
-use super::{Job, Replacement, Submission, Update};
+use super::{Draft, Job, Replacement, Submission, Update};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Command {
@@ -127,6 +127,7 @@ pub enum Change {
     },
     /// The job has its own copy of all that it needs of the snapshot that it started from.
     OriginCopied,
+    SaveDraft(Draft),
 }
 
 /// What the leader does about a change to a job. The details are read from the job as it now is.

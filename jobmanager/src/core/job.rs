@@ -12,7 +12,7 @@ use thalweg_plan::{JobPlan, Layout, Shape, Slot};
 use thalweg_snapshot::SplitState;
 
 use super::{
-    Change, Command, Event, Place, Program, Recovery, Rescale, RescaleStep, Retries, Savepoint, SavepointRecord,
+    Change, Command, Draft, Event, Place, Program, Recovery, Rescale, RescaleStep, Retries, Savepoint, SavepointRecord,
     Severity, Timing, Upgrade, Version,
 };
 
@@ -25,6 +25,9 @@ pub struct Submission {
     pub name: String,
     pub request_id: String,
     pub script: String,
+    /// Where the relative paths of the script start.
+    #[serde(default)]
+    pub working_dir: Option<String>,
     pub plan: Arc<JobPlan>,
     pub settings: Settings,
     pub storage_url: String,
@@ -53,6 +56,9 @@ pub struct Job {
     pub id: JobId,
     pub name: String,
     pub script: String,
+    /// Where the relative paths of the script start.
+    #[serde(default)]
+    pub working_dir: Option<String>,
     pub plan: Arc<JobPlan>,
     pub storage_url: String,
     /// The snapshot that the job started from, until its segments are copied.
@@ -64,6 +70,8 @@ pub struct Job {
     pub shape: Shape,
     /// The settings asked for. Where they differ from those in force they wait for a restart.
     pub desired: Settings,
+    #[serde(default)]
+    pub draft: Draft,
     /// Oldest first.
     pub history: VecDeque<Version>,
     pub savepoints: VecDeque<SavepointRecord>,
@@ -167,12 +175,13 @@ impl Job {
     pub(super) fn new(submission: Submission, predecessor: Option<Self>) -> Self {
         let now_ms = submission.first_snapshot.completed_at_ms;
         let cause = if predecessor.is_some() { "start" } else { "submit" };
-        let (history, savepoints, events) =
-            predecessor.map(|job| (job.history, job.savepoints, job.events)).unwrap_or_default();
+        let (history, savepoints, events, draft) =
+            predecessor.map(|job| (job.history, job.savepoints, job.events, job.draft)).unwrap_or_default();
         let mut job = Self {
             id: submission.id,
             name: submission.name,
             script: submission.script,
+            working_dir: submission.working_dir,
             plan: submission.plan,
             storage_url: submission.storage_url,
             origin_url: submission.origin_url,
@@ -183,6 +192,7 @@ impl Job {
             history,
             savepoints,
             events,
+            draft,
             before_upgrade: None,
             phase: Phase::Waiting { not_before_ms: i64::MIN },
             epoch: Epoch(0),

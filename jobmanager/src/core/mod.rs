@@ -5,6 +5,7 @@
 
 mod checkpoint;
 mod command;
+mod draft;
 mod events;
 mod job;
 mod lifecycle;
@@ -22,6 +23,7 @@ use thalweg_common::suggest::did_you_mean;
 use thalweg_common::{Error, JobId, Refusal, Result};
 
 pub use self::command::{Change, Command, Effect, Place};
+pub use self::draft::Draft;
 pub use self::events::{Event, Severity};
 pub use self::job::{Checkpoint, Ending, Execution, Job, Outcome, Phase, Submission};
 pub use self::region::Recovery;
@@ -162,6 +164,7 @@ impl Job {
             Change::Savepoint { request_id, url, stop } => self.begin_savepoint(request_id, url, stop),
             Change::SavepointDone(outcome) => self.finish_savepoint(outcome, now_ms),
             Change::Resume { request_id, settings } => self.resume(request_id, settings, now_ms),
+            Change::SaveDraft(draft) => self.save_draft(draft),
             Change::OriginCopied => {
                 self.origin_url = None;
                 Ok(Vec::new())

@@ -194,6 +194,7 @@ impl Job {
     }
 
     pub(super) fn record_version(&mut self, cause: String, timing: Option<Timing>, at_ms: i64) {
+        self.prune_draft();
         let number = self.version() + 1;
         self.history.push_back(Version { number, at_ms, cause, desired: self.desired.clone(), timing });
         if self.history.len() > REMEMBERED_VERSIONS {

@@ -20,6 +20,9 @@ use super::{Effect, Execution, Job, Outcome, Phase, Place, Savepoint, Timing};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Program {
     pub script: String,
+    /// Where the relative paths of the script start.
+    #[serde(default)]
+    pub working_dir: Option<String>,
     pub plan: Arc<JobPlan>,
     pub settings: Settings,
 }
@@ -190,6 +193,7 @@ impl Job {
     /// Returns the standing that the job had.
     fn take_up(&mut self, mut standing: Standing) -> Standing {
         std::mem::swap(&mut self.script, &mut standing.program.script);
+        std::mem::swap(&mut self.working_dir, &mut standing.program.working_dir);
         std::mem::swap(&mut self.plan, &mut standing.program.plan);
         std::mem::swap(&mut self.settings, &mut standing.program.settings);
         std::mem::swap(&mut self.desired, &mut standing.desired);

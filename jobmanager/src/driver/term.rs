@@ -74,6 +74,7 @@ impl Term {
                 }
                 last_tick_ms = view.now_ms;
                 view.leader.on_tick(view.state, view.now_ms);
+                view.leader.sample_jobs(view.state, view.now_ms);
                 let live = view.state.jobs.values().filter(|job| !job.has_ended());
                 live.map(|job| (Leader::rank(job), job.id.clone())).collect::<BTreeSet<_>>()
             });

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use thalweg_common::{Epoch, Error, LayoutVersion, NodeId, Result, SlotId, TaskManagerId};
 use thalweg_plan::{Layout, OperatorKind};
 use thalweg_proto::order::Kind;
-use thalweg_proto::{Counters, Deploy, Failure, JobReport, LogEntry, StateSize, TaskReport};
+use thalweg_proto::{Counters, Deploy, Failure, JobReport, LogEntry, Sample, StateSize, TaskReport};
 
 use super::Action;
 use super::autoscaler::Autoscaler;
@@ -28,6 +28,7 @@ pub struct Coordinator {
     rates: BTreeMap<(NodeId, SlotId), Rates>,
     /// The last that its tasks have logged.
     pub task_log: VecDeque<LogEntry>,
+    pub series: VecDeque<Sample>,
     /// What tasks that are gone had counted, by operator.
     past_counters: BTreeMap<u32, Counters>,
     /// The first bad rows that each source has reported.
@@ -58,6 +59,7 @@ impl Coordinator {
             reports: BTreeMap::new(),
             rates: BTreeMap::new(),
             task_log: VecDeque::new(),
+            series: VecDeque::new(),
             past_counters: BTreeMap::new(),
             bad_row_samples: BTreeMap::new(),
             lost: BTreeMap::new(),

@@ -18,6 +18,7 @@ mod rates;
 mod recovery;
 mod rescale;
 mod savepoint;
+mod series;
 mod status;
 #[cfg(test)]
 mod tests;

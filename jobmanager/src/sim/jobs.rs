@@ -61,6 +61,7 @@ pub fn settings(pairs: &[(&str, &str)]) -> Settings {
 pub fn submission(name: &str, plan: &Arc<JobPlan>, settings: Settings) -> Submission {
     let id = CheckpointId::default();
     Submission {
+        working_dir: None,
         id: JobId(name.to_owned()),
         name: name.to_owned(),
         request_id: name.to_owned(),

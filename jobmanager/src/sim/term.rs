@@ -216,7 +216,7 @@ impl Term {
                 let replacement = Replacement {
                     request_id,
                     cause: "upgrade".to_owned(),
-                    program: Program { script: String::new(), plan, settings },
+                    program: Program { script: String::new(), working_dir: None, plan, settings },
                     after_version: job.version(),
                     first_splits: Default::default(),
                 };

@@ -43,13 +43,16 @@ pub enum Purpose {
     Shell(ShellSettings, u64),
     /// A dataflow, which reads the script's `SELECT` or writes to its last table.
     Dataflow,
+    /// A client that wants the rows of an `INSERT` in place of its table.
+    Preview,
 }
 
 pub fn compile(script: &str, options: &CompileOptions, purpose: Purpose) -> Result<Effects> {
     let is_for_dataflow = matches!(purpose, Purpose::Dataflow);
+    let is_preview = matches!(purpose, Purpose::Preview);
     let (shell, first_new_line) = match purpose {
         Purpose::Shell(settings, line) => (Some(settings), Some(line)),
-        Purpose::Script | Purpose::Dataflow => (None, None),
+        Purpose::Script | Purpose::Dataflow | Purpose::Preview => (None, None),
     };
     let syntax = Syntax::read(script)?;
     let mut run = Run {
@@ -66,6 +69,7 @@ pub fn compile(script: &str, options: &CompileOptions, purpose: Purpose) -> Resu
         unused_settings: Vec::new(),
         warned_keys: HashSet::new(),
         is_for_dataflow,
+        is_preview,
         last_table: None,
     };
     let mut statements = Statements::new(&syntax);
@@ -109,6 +113,7 @@ struct Run<'a> {
     unused_settings: Vec<(Position, String)>,
     warned_keys: HashSet<String>,
     is_for_dataflow: bool,
+    is_preview: bool,
     last_table: Option<Ident>,
 }
 
@@ -144,6 +149,10 @@ impl Run<'_> {
                 let pipelines = self.pipelines(*explained, at)?;
                 let job = self.job(pipelines, at)?;
                 self.answer(vec!["result"], vec![vec![crate::explain(&job).to_string().into()]])
+            }
+            Statement::CreateAs(create) if self.is_preview => self.statement(Statement::Select(create.query), at),
+            Statement::Inserts(mut inserts) if self.is_preview && !inserts.is_empty() => {
+                self.statement(Statement::Select(inserts.swap_remove(0).query), at)
             }
             Statement::CreateAs(create) => {
                 let (name, creation) = (create.table.name.clone(), create.creation);

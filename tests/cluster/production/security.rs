@@ -38,8 +38,7 @@ struct Secured {
 }
 
 fn make_certificates(site: &Site, folder: &str, host: &str) {
-    let make =
-        site.command(in_repository("deploy/make-certificates").to_str().unwrap(), &format!("{folder} {host}"));
+    let make = site.command(in_repository("deploy/make-certificates").to_str().unwrap(), &format!("{folder} {host}"));
     assert_eq!(site.spawn_command(make).exit_code(), Some(0));
 }
 

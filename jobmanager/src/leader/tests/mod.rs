@@ -29,6 +29,7 @@ fn submission(script: &str) -> Submission {
     let compiled = thalweg_sql::compile(script, &thalweg_sql::CompileOptions::default()).unwrap().jobs.remove(0);
     let (plan, settings): (_, Settings) = (Arc::new(compiled.plan), compiled.settings);
     Submission {
+        working_dir: None,
         id: JobId("id".into()),
         name: "job".into(),
         request_id: "request".into(),
