@@ -24,6 +24,7 @@ test: build
 test-services: build
 	scripts/setup curl systemd-analyze:systemd
 	tests/services/run $(CARGO) test $(ALL) --test services -- --test-threads 4
+	tests/browser/run "$(BIN)"
 
 chaos: build
 	scripts/setup ip:iproute2

@@ -262,6 +262,8 @@ fn a_silent_partition_holds_time_back_until_it_is_idle_and_a_subtask_without_one
     let (site, _daemons) = submit(&count_by_second(&topic, EARLIEST), "-p 3");
     let status = site.wait_for_status("job", "the rows", |status| source(status)["splits"][1]["watermark_ms"] == 5000);
     assert_eq!(source(&status)["splits"][0]["id"], format!("topic {}, partition 1", topic.name));
+    let why = site.text("why job");
+    assert!(why.contains("partition 1 has had no row") && why.contains("table.exec.source.idle-timeout"), "{why}");
     topic.send(1, [300, 1500]);
     wait_for_copies(&site, [3]);
 

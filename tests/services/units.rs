@@ -44,7 +44,9 @@ fn the_units_commands_run_the_sample_cluster() {
         let here = |text: String| {
             let text =
                 hosts.iter().fold(text, |text, (name, address)| text.replace(&format!("{name}.example"), address));
-            let text = text.replace("/etc/thalweg", &format!("etc/{address}")).replace("/var/lib/thalweg", name);
+            let text = text
+                .replace("/etc/thalweg", &site.path(&format!("etc/{address}")).display().to_string())
+                .replace("/var/lib/thalweg", name);
             text.replace("/srv/thalweg", &site.path("shared").display().to_string())
         };
         site.write(&format!("etc/{address}/config.yaml"), here(sample("config.yaml")));

@@ -9,13 +9,19 @@ let isSubmitting = false;
 // Before the first paint.
 root.dataset.theme = localStorage.getItem("theme") ?? "";
 
+const confirmation = () => document.querySelector("dialog");
+
 function switchTheme() {
   const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   root.dataset.theme = isDark ? "light" : "dark";
   localStorage.setItem("theme", root.dataset.theme);
 }
 
-/** Makes a node like another and keeps what is alike, so that the focus, a selection or a click is never lost. */
+/**
+ * Makes a node like another and keeps what is alike, so that the focus, a selection or a click is never lost.
+ * @param {ChildNode} old
+ * @param {ChildNode} fresh
+ */
 function morph(old, fresh) {
   if (old.isEqualNode(fresh)) return;
   // A control that means something else now must not be pressed in the old one's place.
@@ -24,21 +30,21 @@ function morph(old, fresh) {
     return;
   }
   const [olds, freshes] = [[...old.childNodes], [...fresh.childNodes]];
-  freshes.forEach((child, index) => (olds[index] ? morph(olds[index], child) : old.append(child)));
+  freshes.forEach((child, index) => (olds[index] ? morph(olds[index], child) : old.appendChild(child)));
   olds.slice(freshes.length).forEach((child) => child.remove());
 }
 
 async function refresh() {
-  if (!document.hidden && !document.getElementById("confirmation").open) {
+  if (!document.hidden && !confirmation().open) {
     const response = await fetch(document.body.dataset.refresh, { headers: { Accept: "text/html" } }).catch(() => null);
     const text = await response?.text().catch(() => null);
     document.getElementById("offline").hidden = Boolean(response?.ok && text);
     if (response?.redirected) {
       location.assign(response.url);
-    } else if (response?.ok && text && !document.getElementById("confirmation").open) {
+    } else if (response?.ok && text && !confirmation().open) {
       const fresh = new DOMParser().parseFromString(text, "text/html");
       for (const part of document.querySelectorAll("[data-live]")) {
-        const next = fresh.querySelector(`[data-live="${part.dataset.live}"]`);
+        const next = fresh.querySelector(`[data-live="${part.getAttribute("data-live")}"]`);
         if (next) morph(part, next);
       }
     }
@@ -47,10 +53,11 @@ async function refresh() {
   setTimeout(refresh, isUpdating ? REFRESH_IN_AN_UPDATE_MS : REFRESH_MS);
 }
 
+/** @param {SubmitEvent} event */
 function askBeforeSubmitting(event) {
-  const { target: form, submitter: button } = event;
+  const [form, button] = [/** @type {HTMLFormElement} */ (event.target), event.submitter];
   if (form.method === "dialog") return;
-  const dialog = document.getElementById("confirmation");
+  const dialog = confirmation();
   const isConfirmed = dialog.returnValue === "yes";
   dialog.returnValue = "";
   if (isSubmitting) {
@@ -67,9 +74,10 @@ function askBeforeSubmitting(event) {
   }
 }
 
+/** @param {HTMLTextAreaElement} editor */
 function setUpEditor(editor) {
   const gutter = editor.previousElementSibling;
-  const { line, column } = editor.dataset;
+  const [line, column] = [Number(editor.dataset.line), Number(editor.dataset.column)];
   const numberLines = () => {
     const count = editor.value.split("\n").length;
     while (gutter.children.length > count) gutter.lastChild.remove();
@@ -85,7 +93,7 @@ function setUpEditor(editor) {
     // The compiler counts characters, and the editor UTF-16 units.
     const before = [...lines.slice(0, line - 1), [...(lines[line - 1] ?? "")].slice(0, column - 1).join("")].join("\n");
     const word = editor.value.slice(before.length).match(/^\w+|^.?/su)[0];
-    const number = gutter.children[line - 1];
+    const number = gutter.querySelectorAll("div")[line - 1];
     number?.classList.add("fault");
     editor.focus();
     editor.setSelectionRange(before.length, before.length + word.length);
@@ -100,12 +108,15 @@ addEventListener("pageshow", () => {
   document.querySelector("[aria-busy]")?.removeAttribute("aria-busy");
 });
 addEventListener("keydown", (event) => {
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.target.form?.querySelector("[data-shortcut]")?.click();
+  const { form } = /** @type {HTMLInputElement} */ (event.target);
+  const button = /** @type {HTMLElement} */ (form?.querySelector("[data-shortcut]"));
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) button?.click();
 });
 addEventListener("change", (event) => {
+  const field = /** @type {HTMLInputElement} */ (event.target);
   // A verdict is about the state that was chosen when it was asked for.
-  document.getElementById(event.target.closest("[data-outdates]")?.dataset.outdates)?.remove();
-  if (event.target.name === "snapshot") event.target.form.elements.state.value = "snapshot";
+  document.getElementById(field.closest("[data-outdates]")?.getAttribute("data-outdates"))?.remove();
+  if (field.name === "snapshot") field.form.state.value = "snapshot";
 });
 addEventListener("DOMContentLoaded", () => {
   document.getElementById("theme").addEventListener("click", switchTheme);

@@ -1,5 +1,7 @@
 //! What has happened to a job, in words. It is replicated, so it outlasts a leader.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Change, Ending, Job, Phase};
@@ -36,7 +38,10 @@ impl Job {
             Change::SavepointDone(Ok(())) => {
                 format!("saved to {}", self.execution()?.savepoint.as_ref()?.url.as_ref()?)
             }
-            Change::Deploy(places) => format!("deploying to {} slots", places.len()),
+            Change::Deploy(places) => {
+                let hosts: BTreeSet<_> = places.iter().map(|place| place.taskmanager.0.as_str()).collect();
+                format!("deploying to {}", Vec::from_iter(hosts).join(", "))
+            }
             Change::DeployRegions(_) => "recovering only the regions that failed".to_owned(),
             Change::Withdraw => "deploying again what the last leader did not deliver".to_owned(),
             Change::GiveWay => "giving up its slots, as other jobs wait for slots too".to_owned(),

@@ -13,9 +13,9 @@ impl Leader {
         for job in state.jobs.values() {
             let Some(coordinator) = self.coordinators.get_mut(&job.id) else { continue };
             coordinator.series.pop_front_if(|oldest| now_ms - oldest.at_ms > KEPT_MS);
-            if job.execution().is_some()
-                && coordinator.series.back().is_none_or(|last| now_ms - last.at_ms >= INTERVAL_MS)
-            {
+            // A task that has just started has no rate yet.
+            let is_measured = coordinator.reports().any(|task| task.age_us >= 500_000);
+            if is_measured && coordinator.series.back().is_none_or(|last| now_ms - last.at_ms >= INTERVAL_MS) {
                 let sample = sample(&self.describe_job(job), now_ms);
                 self.coordinators.entry(job.id.clone()).and_modify(|it| it.series.push_back(sample));
             }

@@ -55,6 +55,10 @@ fn rows(operator: &Operator) -> u64 {
     operator.counters.map_or(0, |counters| counters.rows)
 }
 
+fn counted(rows: u64) -> String {
+    format!("{rows} row{}", if rows == 1 { "" } else { "s" })
+}
+
 fn time(epoch_ms: i64) -> String {
     chrono::DateTime::from_timestamp_millis(epoch_ms).map_or_else(|| epoch_ms.to_string(), |time| time.to_string())
 }
@@ -71,14 +75,14 @@ fn no_input(source: &Operator) -> Option<String> {
     let is_silent = source.lag_rows == Some(0) && source.rows_per_second == 0.0 && source.backpressured < BACKPRESSURED;
     is_silent.then(|| match rows(source) {
         0 => "it has read no rows; check where it points, and where it starts to read".to_owned(),
-        rows => format!("it has read {rows} rows, and none in the last seconds"),
+        rows => format!("it has read {}, and none in the last seconds", counted(rows)),
     })
 }
 
 fn bad_rows(source: &Operator) -> Option<String> {
     let count = source.counters?.bad_rows;
     let sample = source.bad_row_sample.first().map(|row| format!(", such as {row}")).unwrap_or_default();
-    (count > 0).then(|| format!("{count} rows could not be read{sample}"))
+    (count > 0).then(|| format!("{} could not be read{sample}", counted(count)))
 }
 
 fn held_watermark(job: &Job, node: &Node, source: &Operator) -> Option<String> {
@@ -99,7 +103,7 @@ fn held_watermark(job: &Job, node: &Node, source: &Operator) -> Option<String> {
     Some(match slowest.lag_rows {
         0 if furthest.is_some() => format!("{holds}; if it stays silent, set table.exec.source.idle-timeout"),
         0 => holds,
-        lag => format!("{holds}; it has {lag} rows to catch up on"),
+        lag => format!("{holds}; it has {} to catch up on", counted(lag)),
     })
 }
 
@@ -115,7 +119,7 @@ fn next_window(operator: &Operator) -> Option<String> {
 fn late_rows(operator: &Operator) -> Option<String> {
     let count = operator.counters?.late_rows;
     (count > 0)
-        .then(|| format!("it has dropped {count} rows that came too late; a longer WATERMARK delay would keep them"))
+        .then(|| format!("it has dropped {} as late; a longer WATERMARK delay would keep such rows", counted(count)))
 }
 
 fn no_results(status: &Deployment, node: &Node, operator: &Operator) -> Option<String> {
@@ -128,7 +132,7 @@ fn no_results(status: &Deployment, node: &Node, operator: &Operator) -> Option<S
         OperatorKind::Feedback { .. } => return None,
         _ => "it waits for more rows, or for time to pass",
     };
-    is_stuck.then(|| format!("it has had {taken} rows and passed none on: {cause}"))
+    is_stuck.then(|| format!("it has had {} and passed none on: {cause}", counted(taken)))
 }
 
 fn bottleneck(status: &Deployment, operator: &Operator) -> Option<String> {
@@ -158,6 +162,6 @@ fn awaited_commit(status: &Deployment, node: &Node, sink: &Operator, now_ms: i64
         false => format!("the next checkpoint, in about {}", span((due_ms - now_ms).max(0))),
     };
     let rolls = spec.table.options.keys().any(|key| key.starts_with("sink.rolling-policy."));
-    let files = if rolls { ", and for their files to roll" } else { "" };
-    Some(format!("{count} rows are written and not committed; they wait for {when}{files}"))
+    let files = if rolls { ", and for files to roll" } else { "" };
+    Some(format!("it has written {} and not committed yet, which waits for {when}{files}", counted(count)))
 }

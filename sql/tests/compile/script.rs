@@ -154,3 +154,15 @@ fn no_truncation_of_a_script_fails_without_a_position() {
         }
     }
 }
+
+#[test]
+fn a_preview_writes_nowhere_and_commits_no_offsets() {
+    let script = "CREATE TABLE rejected (reason STRING) WITH ('connector' = 'print');
+        CREATE TABLE t (n INT) WITH ('connector' = 'kafka', 'topic' = 't', 'format' = 'csv', 'properties.group.id' = 'g',
+          'properties.bootstrap.servers' = 'broker:9092', 'scan.bad-rows.table' = 'rejected');
+        CREATE TABLE copies (n INT) WITH ('connector' = 'print');
+        EXECUTE STATEMENT SET BEGIN INSERT INTO copies SELECT n AS m FROM t; INSERT INTO copies VALUES (1); END";
+    let plan = thalweg_sql::compile_preview(script, &crate::options()).unwrap().jobs.remove(0).plan;
+    assert_eq!((plan.sinks().count(), &*plan.collector().unwrap().schema.fields[0].name), (0, "m"));
+    assert_eq!(plan.sources().next().unwrap().1.table.options["properties.commit.offsets.on.checkpoint"], "false");
+}

@@ -29,7 +29,7 @@ fn jobs_reach_only_the_paths_and_secrets_that_are_allowed() {
     site.refusal(&format!("run job.sql -D execution.checkpointing.dir={private}"), &outside);
     site.refusal("submit job.sql --name other --from private", &outside);
     site.refusal("check copy job.sql --from private", &outside);
-    site.refusal("savepoint copy private", &outside);
+    site.refusal("savepoint copy --dir private", &outside);
     for (from, to) in [
         ("private", "data/x"),
         ("data/in", "private"),

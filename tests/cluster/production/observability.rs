@@ -74,19 +74,19 @@ fn why_names_the_next_window_late_rows_bad_rows_and_the_awaited_commit() {
     let (site, _daemons) = running(
         "SET 'execution.checkpointing.interval' = '1h';
          CREATE TABLE t (ts TIMESTAMP(3), k STRING, WATERMARK FOR ts AS ts) WITH ('connector' = 'filesystem', 'path' = 'in',
-           'format' = 'csv', 'csv.ignore-parse-errors' = 'true', 'source.monitor-interval' = '100ms');
+           'format' = 'csv', 'scan.bad-rows' = 'skip', 'source.monitor-interval' = '100ms');
          CREATE TABLE counts (n BIGINT) WITH ('connector' = 'filesystem', 'path' = 'out', 'format' = 'csv');
          INSERT INTO counts SELECT COUNT(*) FROM TABLE(TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL '1' MINUTE))
          GROUP BY k, window_start, window_end;",
     );
     wait_for_reason(&site, "WINDOW", "ends at 2024-01-01 00:01:00 UTC, and the watermark is 50.0 s short");
-    wait_for_reason(&site, "BAD_ROWS", "1 rows could not be read");
+    wait_for_reason(&site, "BAD_ROWS", "1 row could not be read");
     let log = site.text("logs job");
     assert!(log.lines().any(|line| line.contains("tm-") && line.contains("a bad row was left out")), "{log}");
     site.write("in/2.csv", "2024-01-01 00:05:00,a\n");
-    wait_for_reason(&site, "COMMIT", "1 rows are written and not committed; they wait for the next checkpoint");
+    wait_for_reason(&site, "COMMIT", "written 1 row and not committed yet, which waits for the next checkpoint");
     site.write("in/3.csv", "2024-01-01 00:00:20,a\n");
-    wait_for_reason(&site, "LATE_ROWS", "dropped 1 rows");
+    wait_for_reason(&site, "LATE_ROWS", "dropped 1 row as late");
     wait_for_reason(&site, "NO_INPUT", "none in the last seconds");
     site.text("cancel job");
     assert_eq!(site.text("why job"), "it is CANCELED\n");

@@ -38,7 +38,7 @@ impl Action {
             Self::Rollback => ("rollback", "Rolled back."),
             Self::Discard => ("discard", "The saved changes are discarded."),
             Self::Save => ("save", "Saved. The job is unchanged so far."),
-            Self::Start => ("start", "Started."),
+            Self::Start => ("start", "Accepted. Its state below shows how the start goes."),
             Self::Upgrade => ("upgrade", "The new SQL is running."),
         }
     }

@@ -7,7 +7,7 @@ use super::show;
 const WIDTH: u32 = 340;
 const HEIGHT: u32 = 76;
 const GAP: u32 = 26;
-const NAME_CHARS: usize = 42;
+const NAME_CHARS: usize = 36;
 const BUSY: f64 = 0.8;
 const BACKPRESSURED: f64 = 0.3;
 

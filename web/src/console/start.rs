@@ -55,6 +55,19 @@ impl StartPage {
         }
     }
 
+    /// The API's own names the command line's flags.
+    fn advice(&self, verdict: Verdict) -> &'static str {
+        match (verdict, self.choice.upgrade) {
+            (Verdict::FullyCompatible, _) => "All results go on exactly.",
+            (Verdict::PartiallyCompatible, _) => {
+                "What is named below lacks history, and the rest is exact. Go on knowingly, or start without state."
+            }
+            (Verdict::Incompatible, false) => "Choose another snapshot, or start without state.",
+            (Verdict::Incompatible, true) => "Stop the job, and start it from another snapshot or without state.",
+            _ => "Only a start can tell. Keep a savepoint, go on, and watch the results.",
+        }
+    }
+
     fn needs_consent(&self) -> bool {
         self.checked
             .as_ref()

@@ -1,0 +1,4 @@
+module.exports = [
+  require("@eslint/js").configs.recommended,
+  { files: ["**/*.js"], languageOptions: { sourceType: "script", globals: require("globals").browser } },
+];
