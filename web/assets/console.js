@@ -36,12 +36,12 @@ function morph(old, fresh) {
 
 async function refresh() {
   if (!document.hidden && !confirmation().open) {
-    const response = await fetch(document.body.dataset.refresh, { headers: { Accept: "text/html" } }).catch(() => null);
-    const text = await response?.text().catch(() => null);
-    document.getElementById("offline").hidden = Boolean(response?.ok && text);
-    if (response?.redirected) {
+    const response = await fetch(document.body.dataset.refresh, { headers: { Accept: "text/html" } }).catch(Response.error);
+    const text = await response.text().catch(() => "");
+    document.getElementById("offline").hidden = Boolean(response.ok && text);
+    if (response.redirected) {
       location.assign(response.url);
-    } else if (response?.ok && text && !confirmation().open) {
+    } else if (response.ok && text && !confirmation().open) {
       const fresh = new DOMParser().parseFromString(text, "text/html");
       for (const part of document.querySelectorAll("[data-live]")) {
         const next = fresh.querySelector(`[data-live="${part.getAttribute("data-live")}"]`);
