@@ -1,6 +1,7 @@
 //! The `thalweg` command with its embedded cluster, the two daemons' command lines, and that of a user's program.
 
 mod answer;
+mod bench;
 mod client;
 mod client_flags;
 mod commands;

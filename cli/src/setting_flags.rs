@@ -114,7 +114,7 @@ pub fn place(text: &str) -> Result<String> {
     Ok(path.canonicalize().unwrap_or(path).to_string_lossy().into_owned())
 }
 
-fn key_and_value(text: &str) -> Result<(String, String), String> {
+pub fn key_and_value(text: &str) -> Result<(String, String), String> {
     let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
     Ok((key.trim().to_owned(), value.to_owned()))
 }

@@ -35,6 +35,7 @@ pub use bad_rows::{BadRow, BadRowPolicy, BadRows};
 pub use cells::{JsonRows, json_cells};
 pub use confinement::Confinement;
 pub use connector::{Metadata, SinkTraits, SourceTraits};
+pub use kafka::create_kafka_topic;
 pub use lookup::{CachePolicy, Found, Lookup};
 pub use options::OptionError;
 pub use registry::{

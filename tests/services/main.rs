@@ -9,6 +9,7 @@ mod harness;
 #[path = "../cluster/workloads.rs"]
 mod workloads;
 
+mod bench;
 mod bucket;
 mod damaged_checkpoint;
 mod database;

@@ -36,7 +36,7 @@ use crate::client_flags::{ClientFlags, NAME_A_CLUSTER};
 use crate::logs::Logs;
 use crate::script::ScriptFlags;
 use crate::setting_flags::place;
-use crate::{daemons, output, process, shell, yarn};
+use crate::{bench, daemons, output, process, shell, yarn};
 
 /// Runs Flink SQL, exactly once, and changes running jobs in milliseconds
 #[derive(Parser)]
@@ -143,6 +143,11 @@ enum Command {
         /// The deployment
         name: String,
     },
+    /// Measure a cluster
+    Bench {
+        #[command(subcommand)]
+        benchmark: bench::Benchmark,
+    },
     /// Start, list and end clusters on Hadoop YARN
     Yarn {
         #[command(subcommand)]
@@ -168,6 +173,7 @@ pub fn client_main(store: OpenStore) -> ExitCode {
             | Command::Local(_)
             | Command::Explain(_)
             | Command::Inspect { .. }
+            | Command::Bench { .. }
             | Command::Yarn { .. }
             | Command::Completions { .. }
             | Command::Check(check::CheckFlags { old: Some(_), .. })
@@ -196,6 +202,7 @@ async fn dispatch(command: Command, cluster: ClientFlags, store: OpenStore) -> R
         Command::Why { name } => diagnose::why(name, client().await?, format).await,
         Command::Logs { name, follow } => diagnose::logs(&name, follow, client().await?, format).await,
         Command::Attach { name } => run::attach(&name, client().await?, format).await,
+        Command::Bench { benchmark } => bench::bench(benchmark, &cluster).await,
         Command::Yarn { action } => yarn::yarn(action, format).await,
         Command::Completions { shell, program } => completions(shell, &program),
         Command::Cluster { action } => cluster::cluster(action, client().await?, format).await,

@@ -134,6 +134,12 @@ impl PerJobFlags {
     }
 }
 
+/// A session with so many TaskManagers, in containers of the default sizes.
+pub fn session_of(name: &str, taskmanagers: u32, slots: u32, settings: Settings) -> Wanted {
+    let flags = PerJobFlags { yarncontainer: Some(taskmanagers), yarnslots: Some(slots), ..PerJobFlags::default() };
+    Wanted { is_per_job: false, ..flags.application(name, settings) }
+}
+
 pub fn is_application_id(text: &str) -> bool {
     let numbers = text.strip_prefix("application_").and_then(|rest| rest.split_once('_'));
     numbers.is_some_and(|(cluster, number)| cluster.parse::<u64>().is_ok() && number.parse::<u32>().is_ok())

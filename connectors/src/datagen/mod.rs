@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use arrow::array::ArrayRef;
 use serde::{Deserialize, Serialize};
+use thalweg_common::key_group::MAX_KEY_GROUPS;
 use thalweg_common::{Error, Result, Zone};
 use thalweg_plan::changelog::TARGET_BATCH_ROWS;
 use thalweg_plan::{ChangeBatch, TableSpec};
@@ -39,6 +40,7 @@ struct Config {
     /// How many rows there are, if the table ends.
     rows: Option<u64>,
     parallelism: Option<u32>,
+    splits: Option<u64>,
     fields: Vec<Column>,
 }
 
@@ -68,12 +70,13 @@ fn configure(table: &TableSpec, options: &mut Options<'_>) -> OptionResult<Box<d
     let rows_per_second = options.whole_number("rows-per-second", 1, MAX_ROWS)?.unwrap_or(DEFAULT_ROWS_PER_SECOND);
     let number_of_rows = options.whole_number("number-of-rows", 0, MAX_ROWS)?;
     let parallelism = options.parallelism("scan.parallelism")?;
+    let splits = options.whole_number("number-of-splits", 1, MAX_KEY_GROUPS.into())?;
     let fields = table.physical.fields.iter().enumerate();
     let fields = fields.map(|(index, field)| FieldGenerator::configure(index, field, options));
     let fields = fields.collect::<OptionResult<Vec<_>>>()?;
     let rows = fields.iter().filter_map(FieldGenerator::rows).chain(number_of_rows).min();
     let fields = fields.into_iter().map(Column::Plain).collect();
-    Ok(Box::new(Config { connector: CONNECTOR.name, rows_per_second, rows, parallelism, fields }))
+    Ok(Box::new(Config { connector: CONNECTOR.name, rows_per_second, rows, parallelism, splits, fields }))
 }
 
 impl SourceConfig for Config {
@@ -157,7 +160,7 @@ impl Source for Generator {
     fn discover(&self) -> Result<Vec<Split>> {
         let Config { rows_per_second, parallelism, .. } = *self.config;
         let splits = (rows_per_second / ROWS_PER_SECOND_PER_SPLIT).clamp(1, MAX_DEFAULT_SPLITS);
-        let splits = splits.max(parallelism.unwrap_or(1).into());
+        let splits = self.config.splits.unwrap_or(splits.max(parallelism.unwrap_or(1).into()));
         // Small enough for JSON readers that hold every number in a double.
         let seed = rand::random::<u64>() >> 11;
         let start_ms = self.context.clock.now_ms();

@@ -1,5 +1,6 @@
 //! The `kafka` and `upsert-kafka` connectors.
 
+mod admin;
 mod client;
 mod columns;
 mod headers;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use thalweg_common::{Result, Settings};
 use thalweg_plan::{ChangelogMode, DataType, TableSpec};
 
+pub use self::admin::create_kafka_topic;
 use self::client::Properties;
 use self::columns::Columns;
 use self::sink::{KafkaSink, SinkOptions};

@@ -43,7 +43,7 @@ fn configure(table: &TableSpec, options: &mut Options<'_>) -> OptionResult<Box<d
             options.without_effect(key, "no physical column has that name");
         }
     }
-    Ok(Box::new(Config { connector: CONNECTOR.name, rows_per_second, rows, parallelism: None, fields }))
+    Ok(Box::new(Config { connector: CONNECTOR.name, rows_per_second, rows, parallelism: None, splits: None, fields }))
 }
 
 #[derive(Clone)]
