@@ -67,6 +67,12 @@ lint: setup
 
 bench: build
 	bench/yahoo --thalweg "$(BIN)"
+	bench/yahoo-kafka --thalweg "$(BIN)"
+	bench/operators --thalweg "$(BIN)"
+	bench/nexmark/compare --thalweg "$(BIN)/thalweg"
+	bench/nexmark/measure --thalweg "$(BIN)/thalweg"
+	bench/scaling --thalweg "$(BIN)"
+	bench/startup --thalweg "$(BIN)"
 
 setup:
 	@scripts/setup
