@@ -116,7 +116,7 @@ impl Diagnostic {
     /// The error as the user sees it.
     pub fn render(&self, file_name: &str, script: &str) -> Error {
         let (line, column) = (self.at.line.max(1), self.at.column.max(1));
-        let text = without_secrets(script.split('\n').nth(line as usize - 1).unwrap_or_default());
+        let text = lines_without_secrets(script).nth(line as usize - 1).unwrap_or_default();
         let caret = (column as usize - 1).min(text.len());
         let (from, to) = (caret.saturating_sub(EXCERPT_CHARS), (caret + EXCERPT_CHARS).min(text.len()));
         let ellipsis = |cut: bool| if cut { "..." } else { "" };
@@ -141,29 +141,37 @@ fn shortened(text: &str) -> String {
 
 /// A part of a script as it may be shown.
 pub fn text_without_secrets(text: &str) -> String {
-    text.split('\n').map(|line| String::from_iter(without_secrets(line))).collect::<Vec<_>>().join("\n")
+    lines_without_secrets(text).map(String::from_iter).collect::<Vec<_>>().join("\n")
+}
+
+fn lines_without_secrets(text: &str) -> impl Iterator<Item = Vec<char>> {
+    // A value may stand on the line after its key.
+    text.split('\n').scan(false, |secret, line| Some(without_secrets(line, secret)))
 }
 
 /// The line with a star for each character of a secret's value, and a space for each control character.
-fn without_secrets(line: &str) -> Vec<char> {
+fn without_secrets(line: &str, secret: &mut bool) -> Vec<char> {
     const SECRET_KEYS: [&str; 6] = ["password", "secret", "token", "jaas", "credential", "access-key"];
-    let (mut shown, mut secret) = (Vec::new(), false);
+    let is_key = |part: &str| is_secret(part) || SECRET_KEYS.iter().any(|key| part.to_lowercase().contains(key));
+    let (mut shown, mut quoted, mut previous) = (Vec::new(), true, "");
     for (index, part) in line.split('\'').enumerate() {
-        let quoted = index % 2 == 1;
+        quoted = !quoted;
+        // An apostrophe in a comment or a name has swapped the inside and the outside.
+        if quoted && index > 1 && part.trim() == "=" && is_key(previous) {
+            (quoted, *secret) = (false, true);
+        }
         if index > 0 {
             shown.push('\'');
         }
         // A URL or a JAAS entry can hold a password under any key, and on a line of its own.
-        let hidden = (quoted && secret) || masked("", part) != part;
+        let hidden = (quoted && *secret) || masked("", part) != part;
         shown.extend(part.chars().map(|letter| match letter {
             _ if hidden => '*',
             _ if letter.is_control() => ' ',
             _ => letter,
         }));
-        secret = match quoted {
-            true => secret || is_secret(part) || SECRET_KEYS.iter().any(|key| part.to_lowercase().contains(key)),
-            false => secret && matches!(part.trim(), "" | "="),
-        };
+        *secret = if quoted { *secret || is_key(part) } else { *secret && matches!(part.trim(), "" | "=") };
+        previous = part;
     }
     shown
 }

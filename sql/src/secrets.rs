@@ -117,6 +117,17 @@ mod tests {
     }
 
     #[test]
+    fn an_excerpt_hides_a_secret_after_an_apostrophe_and_on_the_next_line() {
+        for (text, shown) in [
+            ("/* it's */ 'password' = 'a''b', 'user' = 'c'", "/* it's */ 'password' = '*''*', 'user' = 'c'"),
+            ("'password' =\n  'ab',\n'user' = 'c'", "'password' =\n  '**',\n'user' = 'c'"),
+            ("WHERE token = '=' AND b = 'c'", "WHERE token = '=' AND b = 'c'"),
+        ] {
+            assert_eq!(text_without_secrets(text), shown);
+        }
+    }
+
+    #[test]
     fn an_edit_gets_each_tables_own_secrets_back() {
         let script = &SCRIPT[SCRIPT.find("CREATE").unwrap()..];
         let shown = script_without_secrets(script);
