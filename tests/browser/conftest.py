@@ -110,8 +110,8 @@ def page(browser: Browser, cluster: Cluster) -> Iterator[Page]:
 def sign_in(page: Page, token: str = ADMIN, path: str = "/") -> None:
     page.goto(path)
     page.get_by_label("Token").fill(token)
-    page.keyboard.press("Enter")
-    page.wait_for_load_state()
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
 
 
 def press(page: Page, name: str) -> None:

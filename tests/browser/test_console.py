@@ -161,6 +161,7 @@ def test_roles_are_respected_secrets_masked_and_other_sites_refused(page: Page, 
     expect(page.locator("main button, main .button")).to_have_count(0)
     assert page.request.post("/deployment?name=revenue", form={"action": "cancel"}).status == 403
     press(page, "Sign out")
+    expect(page.get_by_label("Token")).to_be_visible()
     assert page.request.get("/jobs").status == 401
 
     sign_in(page, path="/sign-in?next=//other.test")

@@ -40,7 +40,8 @@ async function refresh() {
     const text = await response.text().catch(() => "");
     document.getElementById("offline").hidden = Boolean(response.ok && text);
     if (response.redirected) {
-      location.assign(response.url);
+      // Leaving now would abandon a form that is on its way, such as the one that signs out.
+      if (!isSubmitting) location.assign(response.url);
     } else if (response.ok && text && !confirmation().open) {
       const fresh = new DOMParser().parseFromString(text, "text/html");
       for (const part of document.querySelectorAll("[data-live]")) {
