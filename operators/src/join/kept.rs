@@ -85,6 +85,7 @@ impl Kept {
         let (mut displaced, mut displacers) = (Encoded::default(), Vec::new());
         let mut rows = 0..batch.rows;
         while let Some(row) = rows.next() {
+            self.table.fetch_ahead(&self.slots, row);
             let (slot, name, payload) = (self.slots[row], side.names.key(row), side.payloads.key(row));
             let adds = !batch.kind(row).is_retraction();
             if !adds && !self.passes_repeats && is_undone(side, &batch, row) {

@@ -57,6 +57,7 @@ impl RegularJoin {
         other.resolve(&self.joiner.sides[side].keys, &mut self.slots)?;
         other.load(&self.slots, Direction::Ascending, |_| Span::ALL)?;
         for &change in &changes {
+            self.kept[1 - side].table.fetch_ahead(&self.slots, change.keyed as usize);
             let mut rest = Some(Span::ALL);
             while let Some(span) = rest {
                 rest = self.scan(side, change, &span)?;

@@ -136,6 +136,7 @@ impl TimedJoin {
         // The left row of a semi join needs no second match.
         let wants_one = side == LEFT && !kind.emits_pairs() && !self.joiner.has_condition();
         for (row, time) in times.iter().enumerate() {
+            self.waiting[1 - side].rows.fetch_ahead(&self.slots, row);
             let slot = self.slots[row];
             let mut rest = time.filter(|_| !self.waiting[1 - side].rows.is_vacant(slot)).map(span_of);
             while let Some(span) = rest.take() {
@@ -212,6 +213,7 @@ impl TimedJoin {
         self.timer_keys.clear();
         let (mut sub, mut value) = ([0; 2 * TIME_BYTES], Vec::new());
         for (row, (&time, &has_match)) in times.iter().zip(matched).enumerate() {
+            waiting.rows.fetch_ahead(&self.slots, row);
             let open = time.filter(|&time| time > waiting.last_closed);
             if has_match || open.is_none() {
                 self.picks.alone((kind, side), has_match, RowKind::Insert, row as u32, NO_ROW);

@@ -1,69 +1,15 @@
 //! The entries of one map that are in memory, in order: a list of short sorted leaves.
 
-use std::cmp::Ordering;
-
 use smallvec::SmallVec;
 
+use super::item::{Item, head_of};
 use super::span::Span;
 use crate::segment::cursor::Direction;
 use crate::store::Expiry;
 
 const LEAF_ENTRIES: usize = 128;
 /// What an entry takes beyond its bytes: its place in a leaf that has room to grow, and the allocator's rounding.
-const OVERHEAD_BYTES: usize = 64;
-
-pub struct Item {
-    /// The start of the sub-key, which settles most comparisons without a look at `bytes`.
-    head: u64,
-    /// The sub-key and the value.
-    bytes: Box<[u8]>,
-    pub written_ms: i64,
-    sub_length: u32,
-    /// If not, it hides a stored entry, or records that there is none.
-    pub present: bool,
-    /// It has changed since the last flush.
-    pub dirty: bool,
-    /// A run may hold a value for the sub-key, so that a removal needs a tombstone.
-    pub stored: bool,
-}
-
-impl Item {
-    /// An entry that is neither dirty nor stored.
-    #[inline]
-    pub fn new(sub: &[u8], value: Option<&[u8]>, written_ms: i64) -> Self {
-        let bytes = [sub, value.unwrap_or_default()].concat().into_boxed_slice();
-        let (sub_length, present) = (sub.len() as u32, value.is_some());
-        Self { head: head_of(sub), bytes, written_ms, sub_length, present, dirty: false, stored: false }
-    }
-
-    #[inline]
-    pub fn sub(&self) -> &[u8] {
-        &self.bytes[..self.sub_length as usize]
-    }
-
-    #[inline]
-    pub fn value(&self) -> &[u8] {
-        &self.bytes[self.sub_length as usize..]
-    }
-
-    #[inline]
-    pub fn size(&self) -> usize {
-        self.bytes.len()
-    }
-
-    #[inline]
-    fn compare(&self, head: u64, sub: &[u8]) -> Ordering {
-        self.head.cmp(&head).then_with(|| self.sub().cmp(sub))
-    }
-}
-
-#[inline]
-fn head_of(sub: &[u8]) -> u64 {
-    match sub.first_chunk() {
-        Some(head) => u64::from_be_bytes(*head),
-        None => sub.iter().zip((0..8).rev()).fold(0, |head, (&byte, place)| head | u64::from(byte) << (8 * place)),
-    }
-}
+const OVERHEAD_BYTES: usize = 72;
 
 struct Leaf {
     /// Never empty.
@@ -130,6 +76,18 @@ impl Entries {
         self.leaves.iter().flat_map(|leaf| &leaf.items)
     }
 
+    /// Reads what [`Self::touch_last`] starts from, to bring it into the CPU's cache.
+    #[inline]
+    pub fn touch(&self) -> usize {
+        self.len() ^ self.leaves.last().map_or(0, |leaf| leaf.items.len())
+    }
+
+    /// Does the same for the entry that every search compares first.
+    #[inline]
+    pub fn touch_last(&self) -> usize {
+        self.leaves.last().and_then(|leaf| leaf.items.last()).map_or(0, Item::touch)
+    }
+
     /// Where `sub` is, or else where it belongs.
     #[inline]
     pub fn find(&self, sub: &[u8]) -> Result<Place, Place> {
@@ -182,7 +140,7 @@ impl Entries {
     pub fn edit(&mut self, Place(number, at): Place, change: impl FnOnce(&mut [u8]) -> bool) -> bool {
         let leaf = &mut self.leaves[number];
         let item = &mut leaf.items[at];
-        let changed = change(&mut item.bytes[item.sub_length as usize..]);
+        let changed = change(item.value_mut());
         item.dirty |= changed;
         leaf.unsettled |= changed;
         changed

@@ -1,9 +1,12 @@
 //! What a map keeps under its key alone: its counter, and its entries for as long as they are few.
 
+use std::hint::black_box;
+
 use thalweg_common::{Error, Result};
 
 use super::ENTRY_MARK;
-use super::entries::{Entries, Item};
+use super::entries::Entries;
+use super::item::Item;
 use super::span::Gaps;
 use crate::segment::block::{put_varint, take_varint};
 use crate::store::migration::Rewrite;
@@ -86,12 +89,14 @@ pub fn rewrite_entries(mut rewrite: Rewrite) -> Rewrite {
 pub struct Maps {
     maps: Vec<Map>,
     content_bytes: usize,
+    /// How many maps have gaps.
+    partial: usize,
     schema_version: u32,
 }
 
 impl Maps {
     pub fn new(schema_version: u32) -> Self {
-        Self { maps: Vec::new(), content_bytes: 0, schema_version }
+        Self { maps: Vec::new(), content_bytes: 0, partial: 0, schema_version }
     }
 
     #[inline]
@@ -103,9 +108,24 @@ impl Maps {
     pub fn change<T>(&mut self, slot: Slot, change: impl FnOnce(&mut Map) -> T) -> T {
         let map = &mut self.maps[slot as usize];
         self.content_bytes -= map.memory_bytes();
+        self.partial -= usize::from(!map.gaps.is_empty());
         let outcome = change(map);
         self.content_bytes += map.memory_bytes();
+        self.partial += usize::from(!map.gaps.is_empty());
         outcome
+    }
+
+    #[inline]
+    pub fn are_all_loaded(&self) -> bool {
+        self.partial == 0
+    }
+
+    /// Brings maps into the CPU's cache. These loops only read, so their misses overlap.
+    pub fn fetch(&self, slots: &[Slot]) {
+        let maps = slots.iter().map(|&slot| self.get(slot));
+        black_box(maps.clone().fold(0, |all, map| all ^ map.gaps.len() ^ map.next_number as usize ^ map.entries.len()));
+        black_box(maps.clone().fold(0, |all, map| all ^ map.entries.touch()));
+        black_box(maps.fold(0, |all, map| all ^ map.entries.touch_last()));
     }
 
     pub fn check_version(&self, found: u32) -> Result<()> {

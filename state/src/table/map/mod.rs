@@ -6,14 +6,16 @@
 
 mod entries;
 mod head;
+mod item;
 mod span;
 
 use std::sync::Arc;
 
 use thalweg_common::Result;
 
-use self::entries::{Item, Place};
+use self::entries::Place;
 use self::head::{ENTRY, Map, Maps, rewrite_entries};
+use self::item::Item;
 pub use self::span::Span;
 use super::{Lifecycle, PointTable, Slot, StateTable, TableConfig};
 use crate::groups::GroupSet;
@@ -32,6 +34,8 @@ const FIRST_LOAD: usize = 32;
 const MAX_LOAD: usize = 2048;
 /// What an entry takes in a block beyond its key, its sub-key and its value.
 const FRAMING_BYTES: usize = 12;
+/// How many rows' maps are fetched ahead: few enough for their pages to stay in the TLB.
+const ROWS_AHEAD: usize = 128;
 
 /// For each key, values under sub-keys, in the order of their bytes. With a TTL, each entry expires on its own.
 ///
@@ -65,6 +69,14 @@ impl MapTable {
         self.heads.resolve(keys, slots)?;
         self.expiry = self.heads.store.expiry();
         Ok(())
+    }
+
+    /// A hint that the map of `slots[row]` is used next, and then those of the rows after it.
+    #[inline]
+    pub fn fetch_ahead(&self, slots: &[Slot], row: usize) {
+        if row.is_multiple_of(ROWS_AHEAD) {
+            self.heads.values().fetch(&slots[row..slots.len().min(row + ROWS_AHEAD)]);
+        }
     }
 
     /// The key of a slot.
@@ -210,6 +222,9 @@ impl MapTable {
 
     /// Loads the first entries that a scan of `span_of(row)` in `slots[row]` would have to wait for, for all rows.
     pub fn load(&mut self, slots: &[Slot], direction: Direction, span_of: impl Fn(usize) -> Span) -> Result<()> {
+        if self.heads.values().are_all_loaded() {
+            return Ok(());
+        }
         let partial = slots.iter().enumerate().filter(|&(_, &slot)| !self.map(slot).gaps.is_empty());
         let first_gap = |(row, &slot)| Some((slot, self.map(slot).gaps.first_in(&span_of(row), direction)?));
         let mut gaps: Vec<_> = partial.filter_map(first_gap).collect();
@@ -220,6 +235,9 @@ impl MapTable {
 
     /// Loads the entry `sub_of(row)` of `slots[row]`, for all rows.
     pub fn load_entries<'s>(&mut self, slots: &[Slot], sub_of: impl Fn(usize) -> &'s [u8]) -> Result<()> {
+        if self.heads.values().are_all_loaded() {
+            return Ok(());
+        }
         let partial = slots.iter().enumerate().filter(|&(_, &slot)| !self.map(slot).gaps.is_empty());
         let mut wanted: Vec<_> = partial.map(|(row, &slot)| (slot, sub_of(row))).collect();
         wanted.retain(|&(slot, sub)| self.map(slot).gaps.contains(sub) && self.map(slot).entries.find(sub).is_err());
