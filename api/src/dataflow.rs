@@ -57,6 +57,7 @@ pub fn main_with(
     arguments: impl IntoIterator<Item = impl Into<OsString>>,
     build: impl FnOnce(&Dataflow) -> Result<()>,
 ) -> ExitCode {
+    crate::allocator::return_large_blocks();
     let flow = Dataflow::new(name);
     if let Err(error) = build(&flow).map_err(for_engine).and_then(|()| flow.graph.borrow().offer(name)) {
         eprintln!("error: {error}");

@@ -5,6 +5,7 @@
 #![doc = include_str!("../examples/word_count.rs")]
 //! ```
 
+mod allocator;
 mod data;
 mod dataflow;
 mod error;

@@ -10,6 +10,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const PURGE_DELAY_MS: std::ffi::c_long = 25;
 
 fn tune_allocator() {
+    thalweg_taskmanager::postpone_huge_pages();
     if std::env::var_os("MIMALLOC_PURGE_DELAY").is_none() {
         mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
     }

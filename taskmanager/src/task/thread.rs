@@ -14,7 +14,7 @@ use super::status::TaskStatus;
 use super::{Start, Task, TaskContext};
 use crate::attempt::{Attempt, TaskId};
 use crate::exchange::Mailbox;
-use crate::job_log;
+use crate::{huge_pages, job_log};
 
 /// Expressions are evaluated by recursion.
 const STACK_BYTES: usize = 16 << 20;
@@ -28,6 +28,7 @@ pub struct TaskHandle {
 
 impl TaskHandle {
     pub fn spawn(attempt: Arc<Attempt>, id: TaskId, mailbox: Arc<Mailbox>, layout: Arc<Layout>, start: Start) -> Self {
+        huge_pages::resume();
         let status = Arc::new(TaskStatus::new(attempt.worker.clone(), id));
         let context = TaskContext { attempt, id, mailbox: mailbox.clone(), status: status.clone() };
         let thread = thread::Builder::new()
