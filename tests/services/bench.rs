@@ -4,18 +4,19 @@ use crate::database::Database;
 use crate::harness::{Site, wait_until};
 use crate::kafka_broker::Broker;
 
-fn site_and_command(redis: &Database, topic: &str) -> (Site, String) {
-    let mut site = Site::embedded();
+/// Also gives the site the password of Redis.
+pub fn yahoo_command(site: &mut Site, redis: &Database, topic: &str) -> String {
     site.env.push(("THALWEG_REDIS_PASSWORD", redis.variable("REDIS_PASSWORD").to_owned()));
     let [kafka, ..] = Broker::shared().addresses();
     let [host, port] = ["REDIS_HOST", "REDIS_PORT"].map(|name| redis.variable(name));
-    (site, format!("bench yahoo --kafka {kafka} --redis {host}:{port} --topic {topic} --time 11 --max-latency 1min"))
+    format!("bench yahoo --kafka {kafka} --redis {host}:{port} --topic {topic} --time 11 --max-latency 1min")
 }
 
 #[test]
 fn every_count_is_right_through_a_rescale_and_is_in_the_benchmarks_layout() {
     let (redis, topic) = (Database::redis(), crate::kafka_broker::unique_name());
-    let (site, command) = site_and_command(&redis, &topic);
+    let mut site = Site::embedded();
+    let command = yahoo_command(&mut site, &redis, &topic);
     let report = site.json(&format!(
         "{command} --partitions 3 --generator-parallelism 2 -p 1 --rescale 2 --load 6000 --plot plot.svg"
     ));
@@ -46,7 +47,8 @@ fn every_count_is_right_through_a_rescale_and_is_in_the_benchmarks_layout() {
 #[test]
 fn a_wrong_count_fails_the_run() {
     let (redis, topic) = (Database::redis(), Broker::shared().topic(1));
-    let (site, command) = site_and_command(&redis, &topic.name);
+    let mut site = Site::embedded();
+    let command = yahoo_command(&mut site, &redis, &topic.name);
     let mut run = site.spawn(&format!("{command} --load 1000"));
     wait_until("the ads", || redis.ask("SCARD campaigns") == ["100"]);
     // A window that no event is in.

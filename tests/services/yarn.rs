@@ -5,6 +5,8 @@ use std::process::Command;
 
 use serde_json::Value;
 
+use crate::bench::yahoo_command;
+use crate::database::Database;
 use crate::harness::{Site, in_repository, wait_for, wait_until};
 use crate::workloads::{ENDLESS, assert_exact_so_far, assert_same_lines, expected_sums, windowed_sum};
 
@@ -67,6 +69,7 @@ fn sessions_and_single_jobs_run_on_yarn() {
     a_session_grows_shrinks_and_outlasts_its_containers(&mut hadoop);
     hadoop.site.jobmanagers.clear();
     an_application_of_one_job_ends_with_it(&hadoop);
+    the_yahoo_benchmark_sweeps_on_a_session_of_its_own(&mut hadoop);
 }
 
 fn a_session_grows_shrinks_and_outlasts_its_containers(hadoop: &mut Hadoop) {
@@ -134,4 +137,14 @@ fn an_application_of_one_job_ends_with_it(hadoop: &Hadoop) {
     let failed =
         hadoop.wait_for_application(detached["application"].as_str().unwrap(), "its end", |it| it["state"] == "FAILED");
     assert!(failed["diagnostics"].as_str().unwrap().contains("'x'"), "{failed}");
+}
+
+fn the_yahoo_benchmark_sweeps_on_a_session_of_its_own(hadoop: &mut Hadoop) {
+    let redis = Database::redis();
+    let command = yahoo_command(&mut hadoop.site, &redis, &crate::kafka_broker::unique_name());
+    let report = hadoop.site.json(&format!("{command} -m yarn-cluster -n 2 -s 1 --load 1000,2000"));
+    let trials = report["trials"].as_array().unwrap().iter();
+    let counts: Vec<_> = trials.map(|it| (it["events"].as_u64(), it["missing_counts"].as_u64())).collect();
+    assert_eq!(counts, [(Some(11_000), Some(0)), (Some(22_000), Some(0))], "{report}");
+    assert_eq!(hadoop.site.json("yarn list"), Value::Array(Vec::new()));
 }
