@@ -4,7 +4,7 @@ CREATE TABLE orders (
   shop INT,
   amount DECIMAL(6, 2),
   order_time AS TO_TIMESTAMP_LTZ(1767225600000 + order_id / 100, 3),
-  WATERMARK FOR order_time AS order_time
+  WATERMARK FOR order_time AS order_time - INTERVAL '0.001' SECOND
 ) WITH (
   'connector' = 'datagen',
   'rows-per-second' = '100000',
