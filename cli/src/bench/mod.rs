@@ -82,7 +82,7 @@ pub struct YahooFlags {
     #[arg(long)]
     find_max: bool,
 
-    /// A load is sustained if the 99th percentile of the latency is within this
+    /// A load is sustained if the 99th percentile of the latency, and the backlog at the end, are within this
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, default_value = "2s")]
     max_latency: Duration,
 

@@ -162,7 +162,13 @@ impl Trial {
             is_sustained: false,
         };
         let is_prompt = outcome.percentile_ms(99).is_some_and(|p99| p99 <= self.max_latency.as_millis() as i64);
-        Outcome { is_sustained: is_prompt && missing_counts == 0 && events >= self.events(), ..outcome }
+        let is_whole = missing_counts == 0 && events >= self.events();
+        Outcome { is_sustained: is_prompt && is_whole && self.keeps_up(events_per_second), ..outcome }
+    }
+
+    /// A backlog may grow after the last window has closed, and then shows in no latency.
+    fn keeps_up(&self, events_per_second: u64) -> bool {
+        events_per_second as f64 * (self.time + self.max_latency).as_secs_f64() >= self.events() as f64
     }
 }
 
@@ -203,5 +209,27 @@ impl Jobs<'_> {
             UpdateRequest { name: self.names[0].clone(), settings, request_id: new_request_id(), ..Default::default() };
         let reply = self.client.call(request, |mut stub, request| async move { stub.update(request).await }).await?;
         Ok(reply.timing.map(|timing| timing.pause_ms))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_load_that_leaves_a_backlog_is_not_sustained_although_its_counts_were_prompt() {
+        let trial = Trial {
+            partitions: 1,
+            load: 300_000,
+            time: Duration::from_secs(11),
+            topic: String::new(),
+            parallelism: 1,
+            generator_parallelism: 1,
+            rescale: None,
+            max_latency: Duration::from_secs(2),
+        };
+        let windows = Windows::from_iter([((0, 0), (5, WINDOW_MS + 1761))]);
+        let is_sustained = |rate| trial.outcome(&windows, 1, trial.events(), rate, None).is_sustained;
+        assert_eq!([300_000, 217_391].map(is_sustained), [true, false]);
     }
 }
